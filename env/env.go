@@ -96,6 +96,10 @@ type Result struct {
 	// Image is the content of an image file that was read, and MediaType its type.
 	Image     []byte `json:"image,omitempty"`
 	MediaType string `json:"media_type,omitempty"`
+	// NotFound marks a file operation that failed because its path does not exist.
+	NotFound bool `json:"not_found,omitempty"`
+	// Truncated says that Text leaves something out.
+	Truncated bool `json:"truncated,omitempty"`
 }
 
 // Mark is a low-water mark for one nonce.
