@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"unicode/utf8"
@@ -30,8 +31,9 @@ func (r Row) Check() error {
 	if len(r.Value) == 0 || len(r.Value) > MaxValue {
 		return fmt.Errorf("%w: the value of %q has %d bytes; it must have 1 to %d", ErrInvalid, r.Key, len(r.Value), MaxValue)
 	}
-	if !utf8.Valid(r.Value) {
-		return fmt.Errorf("%w: the value of %q is not UTF-8", ErrInvalid, r.Key)
+	// SQLite's text functions and some of its bindings stop at a NUL.
+	if !utf8.Valid(r.Value) || bytes.IndexByte(r.Value, 0) >= 0 {
+		return fmt.Errorf("%w: the value of %q is not UTF-8, or holds a NUL", ErrInvalid, r.Key)
 	}
 	return nil
 }
