@@ -51,6 +51,8 @@ const (
 	SandboxFull    Sandbox = "full"    // namespaces, Landlock where the kernel has it, and seccomp
 	SandboxReduced Sandbox = "reduced" // Landlock and seccomp, without namespaces
 	SandboxNone    Sandbox = "none"
+	// SandboxUnavailable means that commands are refused, because they could not be confined.
+	SandboxUnavailable Sandbox = "unavailable"
 )
 
 // ID names an operation for ever. It is stored before the operation is sent.

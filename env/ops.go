@@ -1,11 +1,16 @@
 package env
 
+import (
+	"encoding/json"
+	"fmt"
+)
+
 // Args are the arguments of one kind of operation. An [Op] carries them as JSON.
 type Args interface{ Kind() string }
 
 // Bash runs a shell command in the workspace.
 type Bash struct {
-	Command string  `json:"command" jsonschema:"the command, run by bash in the workspace folder with nothing on standard input"`
+	Command string  `json:"command" jsonschema:"the command, run by bash in the workspace folder with nothing on standard input; background processes are stopped when it ends"`
 	Timeout float64 `json:"timeout,omitempty" jsonschema:"seconds after which the command and everything it started are stopped; default 600"`
 }
 
@@ -99,3 +104,36 @@ func (Raw) Kind() string { return KindRaw }
 
 // Changes reports whether an operation of this kind can change anything, and so needs an [ID].
 func Changes(kind string) bool { return kind == KindBash || kind == KindWrite || kind == KindEdit }
+
+// Decode returns the operation's arguments as the struct that belongs to its kind.
+func (op Op) Decode() (Args, error) {
+	switch op.Kind {
+	case KindBash:
+		return decode[Bash](op.Args)
+	case KindRead:
+		return decode[Read](op.Args)
+	case KindWrite:
+		return decode[Write](op.Args)
+	case KindEdit:
+		return decode[Edit](op.Args)
+	case KindGrep:
+		return decode[Grep](op.Args)
+	case KindFind:
+		return decode[Find](op.Args)
+	case KindLs:
+		return decode[Ls](op.Args)
+	case KindRaw:
+		return decode[Raw](op.Args)
+	}
+	return nil, fmt.Errorf("this environment has no operation %.40q", op.Kind)
+}
+
+func decode[A Args](data json.RawMessage) (Args, error) {
+	var args A
+	if len(data) > 0 {
+		if err := json.Unmarshal(data, &args); err != nil {
+			return nil, fmt.Errorf("bad arguments for %s: %w", args.Kind(), err)
+		}
+	}
+	return args, nil
+}
