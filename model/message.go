@@ -51,12 +51,6 @@ type Image struct {
 	Data      []byte `json:"data"`
 }
 
-// AppendJSON appends the stored form of m, which is what [History.Append] takes.
-func (m *Message) AppendJSON(dst []byte) []byte {
-	b, _ := json.Marshal(m)
-	return append(dst, b...)
-}
-
 // Tokens estimates the share of a context window that m takes.
 func (m *Message) Tokens() int {
 	const perMessage, perImage = 4, 1600

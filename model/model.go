@@ -26,11 +26,19 @@ type Info struct {
 }
 
 // Price is in US dollars per million tokens.
-type Price struct{ Input, Output, CacheRead, CacheWrite float64 }
+type Price struct {
+	Input, Output, CacheRead, CacheWrite float64
+	// Long, if set, applies instead to a request of more than LongAbove input tokens.
+	Long      *Price
+	LongAbove int64
+}
 
-// Cost is the price of u in US dollars.
+// Cost is the price in US dollars of one request that used u.
 func (p *Price) Cost(u Usage) float64 {
-	fresh := u.Input - u.CacheRead - u.CacheWrite
+	if p.Long != nil && u.Input > p.LongAbove {
+		return p.Long.Cost(u)
+	}
+	fresh := max(0, u.Input-u.CacheRead-u.CacheWrite)
 	return (float64(fresh)*p.Input + float64(u.Output)*p.Output +
 		float64(u.CacheRead)*p.CacheRead + float64(u.CacheWrite)*p.CacheWrite) / 1e6
 }
@@ -75,8 +83,9 @@ type Delta struct{ Text, Reasoning string }
 // Reply is a complete reply.
 type Reply struct {
 	Message Message
-	Usage   Usage
-	Stop    Stop
+	// Usage is zero if the server reported none.
+	Usage Usage
+	Stop  Stop
 }
 
 // Stop says why a reply ended.
