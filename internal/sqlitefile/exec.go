@@ -30,6 +30,9 @@ func (f *File) Exec(ctx context.Context, q *d1.Query) (cells [][]byte, err error
 	if err := f.open(q.Write); err != nil {
 		return nil, err
 	}
+	if q.Write && !f.indexHidden {
+		defer f.hideIndex()
+	}
 	if len(q.Statements) == 1 {
 		return f.query(q.Statements[0], q.MaxBytes)
 	}

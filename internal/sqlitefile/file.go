@@ -38,6 +38,8 @@ type File struct {
 	conn     *sqlite3.Conn
 	prepared map[string]*sqlite3.Stmt
 	lock     *sqlite3.Conn
+	// indexHidden is set once the log's index exists and is closed to other users.
+	indexHidden bool
 }
 
 // New returns the executor for path, and touches nothing.
@@ -100,6 +102,11 @@ func (f *File) open(write bool) error {
 	}
 	f.conn = conn
 	return nil
+}
+
+// hideIndex covers the one file that the driver creates without regard to "modeof".
+func (f *File) hideIndex() {
+	f.indexHidden = !errors.Is(os.Chmod(f.conn.Filename("").String()+"-shm", 0o600), fs.ErrNotExist)
 }
 
 // Lock implements d1.FileExecutor.

@@ -3,7 +3,6 @@ package d1
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/perdure/perdure/storage"
@@ -31,7 +30,8 @@ type file struct {
 	ready, locked bool
 }
 
-func (f *file) pragma(ctx context.Context, sql string) ([][]byte, error) {
+// alone runs a statement that may not be inside a transaction.
+func (f *file) alone(ctx context.Context, sql string) ([][]byte, error) {
 	return f.run(ctx, &Query{Statements: []Statement{{SQL: sql}}, Write: true})
 }
 
@@ -47,9 +47,8 @@ func (f *file) prepare(ctx context.Context) error {
 	if f.options.Relaxed {
 		synchronous = "PRAGMA synchronous=NORMAL"
 	}
-	// Deletes are always secure, because an erase must also reach a row's earlier versions.
-	for _, sql := range []string{synchronous, "PRAGMA secure_delete=ON", "PRAGMA journal_size_limit=16777216"} {
-		if _, err := f.pragma(ctx, sql); err != nil {
+	for _, sql := range []string{synchronous, "PRAGMA page_size=4096", "PRAGMA secure_delete=ON", "PRAGMA journal_size_limit=16777216"} {
+		if _, err := f.alone(ctx, sql); err != nil {
 			return err
 		}
 	}
@@ -61,7 +60,7 @@ func (f *file) prepare(ctx context.Context) error {
 // useWAL tries again by itself, because SQLite does not wait when two processes create a file at once.
 func (f *file) useWAL(ctx context.Context) error {
 	for attempt := 0; ; attempt++ {
-		_, err := f.pragma(ctx, "PRAGMA journal_mode=WAL")
+		_, err := f.alone(ctx, "PRAGMA journal_mode=WAL")
 		if err == nil || !mentions(err, "database is locked") || attempt == 100 {
 			return err
 		}
@@ -131,11 +130,16 @@ func (f *file) Commit(ctx context.Context, epoch storage.Epoch, b *storage.Batch
 	return f.scrub(ctx)
 }
 
-// scrub empties the log, which still holds the pages as they were.
+// scrub rebuilds the file and empties the log. A secure delete is not enough: when SQLite moves
+// rows between pages, it leaves copies of some in the gaps.
 func (f *file) scrub(ctx context.Context) error {
-	cells, err := f.pragma(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
+	// A full disk must not refuse the erase that would make room on it.
+	if _, err := f.alone(ctx, "VACUUM"); err != nil && !errors.Is(err, storage.ErrFull) {
+		return err
+	}
+	cells, err := f.alone(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
 	if err == nil && len(cells) > 0 && string(cells[0]) != "0" {
-		return fmt.Errorf("the erased rows are still in the write-ahead log: another process is reading it")
+		return errors.New("the erased rows are still in the write-ahead log: another process is reading it")
 	}
 	return err
 }
