@@ -1,0 +1,73 @@
+# Each target installs what it needs. A fresh machine has only Go, Node with npm, and make.
+
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)
+WASM := GOOS=wasip1 GOARCH=wasm
+# npm installs Node 24 here, since wrangler and node:sqlite need a newer Node than many machines have.
+export PATH := $(CURDIR)/node_modules/.bin:$(PATH)
+export WRANGLER_SEND_METRICS := false
+export CLOUDFLARE_CF_FETCH_ENABLED := false
+
+NPM := node_modules/.package-lock.json
+
+.PHONY: build demo test test-live lint lint-go lint-js bundles fresh chromium clean
+
+## build: the command, the stock agent's module, the Worker and the static site, in dist/
+build: $(NPM)
+	go build -trimpath -o dist/perdure ./cmd/perdure
+	$(WASM) go build -trimpath -ldflags='-s -w' -buildmode=c-shared -o dist/agent.wasm ./wasm/agent
+	npm run --silent dist
+
+## demo: kill a Worker in the middle of a job and watch its alarm finish it
+demo: build
+	go run ./internal/demo
+
+## test: every test but the live one, on real workerd, Node and Chromium
+test: $(NPM) chromium
+	go test -timeout 15m ./...
+	cd wasm/wasmtime && go test ./...
+
+## test-live: a streamed answer and a tool call against a real inference server
+test-live:
+	go test -tags live -count=1 -v ./internal/livetest
+
+## lint: formatting, static checks and types, and that the committed bundles match their sources
+lint: lint-go lint-js fresh
+
+lint-go: $(GOLANGCI)
+	@unformatted=$$(git ls-files -co --exclude-standard '*.go' | xargs gofmt -l) && \
+		{ test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }; }
+	go vet -tags live ./...
+	$(WASM) go vet ./...
+	$(GOLANGCI) run ./...
+	cd wasm/wasmtime && go vet ./... && $(GOLANGCI) run ./...
+
+lint-js: $(NPM)
+	npm run --silent lint
+	npm run --silent typecheck
+
+## bundles: rebuild the JavaScript that is committed so that `go install` needs no npm
+bundles: $(NPM)
+	npm run --silent build
+
+fresh: $(NPM)
+	@digest() { git ls-files -co --exclude-standard '*.js' '*.mjs' '*.css' '*.html' '*.d.ts' | sort | xargs cksum; } && \
+		before=$$(digest) && npm run --silent build && \
+		{ test "$$before" = "$$(digest)" || { echo "the committed bundles were stale; they are rebuilt now, so commit them"; exit 1; }; }
+
+$(NPM): package.json package-lock.json
+	npm ci --no-audit --no-fund
+	@touch $@
+
+$(GOLANGCI):
+	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	mv .tools/golangci-lint $@
+
+chromium:
+	@command -v chromium >/dev/null || { \
+		command -v apt-get >/dev/null || { echo "the browser tests need chromium on the PATH"; exit 1; }; \
+		sudo=$$(test "$$(id -u)" = 0 || echo sudo); \
+		$$sudo apt-get update -q && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends chromium; }
+
+clean:
+	rm -rf dist
