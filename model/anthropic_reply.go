@@ -42,7 +42,6 @@ func (p *anthropicParser) event(data string) {
 		p.open[index].finish()
 		delete(p.open, index)
 	case "message_start":
-		p.grow(1) // the answer has begun, so an end here is a break and not an overflow
 		p.readUsage(event.Get("message.usage"))
 	case "message_delta":
 		p.readUsage(event.Get("usage"))

@@ -2,6 +2,7 @@ package model
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -39,8 +40,9 @@ func (list *reasoningDetails) add(d *draft, piece gjson.Result) string {
 	if n := len(*list); n > 0 && entry.textField != "" && (*list)[n-1].continuedBy(entry) {
 		entry = (*list)[n-1]
 	} else {
+		entry.kind, entry.index = strings.Clone(entry.kind), strings.Clone(entry.index)
 		*list = append(*list, entry)
-		d.grow(perEntry)
+		d.grow(perEntry + len(entry.kind) + len(entry.index))
 	}
 	text := ""
 	piece.ForEach(func(key, value gjson.Result) bool {
@@ -54,7 +56,7 @@ func (list *reasoningDetails) add(d *draft, piece gjson.Result) string {
 			return true
 		}
 		if compact, ok := rawjson.AppendCompact(nil, []byte(value.Raw)); ok && len(entry.others) < maxMembers {
-			entry.others = append(entry.others, detailMember{key.Str, compact})
+			entry.others = append(entry.others, detailMember{strings.Clone(key.Str), compact})
 			d.grow(len(key.Str) + len(compact))
 		}
 		return true

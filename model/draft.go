@@ -25,6 +25,7 @@ type draft struct {
 
 	stop    Stop // set once the server has said why it stopped
 	refused bool
+	begun   bool // an event has come, so an early end is a break and not an empty answer
 	done    bool // the server has marked the end of the stream
 	failure *Error
 }
@@ -107,7 +108,7 @@ func (d *draft) checkEnd() {
 	switch {
 	case empty && d.stop == StopLength && d.usage.Output <= 1:
 		d.fail(failed(Overflow, "the model had no room to answer: its context is full"))
-	case empty && d.stop == "" && d.size == 0 && d.requestBytes >= smallestOverflow:
+	case empty && d.stop == "" && (d.done || !d.begun) && d.requestBytes >= smallestOverflow:
 		d.fail(failed(Overflow, "the server's answer was empty, which some send when the context is full"))
 	case empty && d.stop == "":
 		d.fail(failed(Retry, "the server's answer was empty"))

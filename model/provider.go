@@ -166,6 +166,7 @@ func readReply(body *watchedBody, parser parser, d *draft) error {
 		if err != nil && len(event.Data) == 0 {
 			return err
 		}
+		d.begun = true
 		// Some servers leave out the last blank line, so an unfinished event counts if it is whole.
 		switch data := bytes.TrimSpace(event.Data); {
 		case event.Name == "error":

@@ -2,17 +2,18 @@ package model
 
 import (
 	"cmp"
-	"maps"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 )
 
-// responsesParser reads the Responses format. Deltas are for showing; finished items are the reply.
+// responsesParser reads the Responses format.
 type responsesParser struct {
 	*draft
-	items map[int64]*outputItem // by output_index
+	items []*outputItem
+	// byKey finds an item by its output_index or, since llama.cpp sends none, by its quoted id.
+	byKey map[string]*outputItem
 }
 
 type outputItem struct {
@@ -24,32 +25,38 @@ type outputItem struct {
 }
 
 func (*responses) parser(d *draft) parser {
-	return &responsesParser{draft: d, items: map[int64]*outputItem{}}
+	return &responsesParser{draft: d, byKey: map[string]*outputItem{}}
 }
 
 func (*responsesParser) shortcut([]byte) bool { return false }
 
-func (p *responsesParser) item(index int64) *outputItem {
+// item returns the item that an event is about, which may be a new one.
+func (p *responsesParser) item(event gjson.Result) *outputItem {
+	return p.itemAt(first(event, "output_index", "item_id", "item.id", "item.call_id").Raw)
+}
+
+func (p *responsesParser) itemAt(key string) *outputItem {
 	const perItem = 256
-	if p.items[index] == nil {
-		p.grow(perItem)
-		p.items[index] = &outputItem{}
+	if p.byKey[key] == nil {
+		p.grow(perItem + len(key))
+		item := &outputItem{}
+		p.items, p.byKey[strings.Clone(key)] = append(p.items, item), item
 	}
-	return p.items[index]
+	return p.byKey[key]
 }
 
 func (p *responsesParser) event(data string) {
 	event := gjson.Parse(data)
-	index := event.Get("output_index").Int()
 	switch kind := event.Get("type").Str; kind {
 	case "response.output_text.delta", "response.refusal.delta":
-		item, text := p.item(index), event.Get("delta").Str
-		item.kind, item.known, item.streamed = textPart, true, true
-		item.length += len(text)
 		p.refused = p.refused || kind == "response.refusal.delta"
-		p.addText(text)
+		if item, text := p.item(event), event.Get("delta").Str; !item.known || item.kind == textPart {
+			item.kind, item.known, item.streamed = textPart, true, true
+			item.length += len(text)
+			p.addText(text)
+		}
 	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
-		item := p.item(index)
+		item := p.item(event)
 		if !item.streamed {
 			p.startParagraph()
 		}
@@ -57,12 +64,16 @@ func (p *responsesParser) event(data string) {
 		p.addReasoning(event.Get("delta").Str)
 	case "response.reasoning_summary_part.added":
 		p.startParagraph()
+	case "response.function_call_arguments.delta":
+		if item := p.item(event); item.draft != nil && !item.finished {
+			p.addArgs(item.draft, event.Get("delta").Str)
+		}
 	case "response.output_item.added":
-		if added := event.Get("item"); added.Get("type").Str == "function_call" {
-			p.startCall(p.item(index), added)
+		if item, added := p.item(event), event.Get("item"); added.Get("type").Str == "function_call" {
+			p.startCall(item, added)
 		}
 	case "response.output_item.done":
-		p.finishItem(p.item(index), event.Get("item"))
+		p.finishItem(p.item(event), event.Get("item"))
 	case "response.completed", "response.incomplete", "response.failed":
 		p.end(event.Get("response"), strings.TrimPrefix(kind, "response."))
 	case "error":
@@ -126,9 +137,12 @@ func (p *responsesParser) finishItem(item *outputItem, value gjson.Result) {
 		}
 	case "function_call":
 		p.startCall(item, value)
-		item.raw = p.kept(value)
+		item.kind, item.raw = callPart, p.kept(value)
 		item.draft.unfinished = value.Get("status").Str == "incomplete"
-		p.addArgs(item.draft, argsText(value.Get("arguments")))
+		if args := argsText(value.Get("arguments")); args != "" {
+			p.size, item.draft.args = p.size-len(item.draft.args), nil
+			p.addArgs(item.draft, args)
+		}
 	}
 }
 
@@ -153,10 +167,16 @@ func (p *responsesParser) end(response gjson.Result, status string) {
 		CacheRead:  tokens(usage, "input_tokens_details.cached_tokens"),
 		CacheWrite: tokens(usage, "input_tokens_details.cache_write_tokens"),
 	}
-	index := int64(0)
+	position := 0
 	response.Get("output").ForEach(func(_, value gjson.Result) bool {
-		p.finishItem(p.item(index), value)
-		index++
+		item := p.byKey[cmp.Or(first(value, "id", "call_id").Raw, "none")]
+		if item == nil && position < len(p.items) {
+			item = p.items[position]
+		} else if item == nil {
+			item = p.itemAt("final " + strconv.Itoa(position))
+		}
+		p.finishItem(item, value)
+		position++
 		return p.failure == nil
 	})
 	switch p.done = true; {
@@ -176,8 +196,8 @@ func (p *responsesParser) end(response gjson.Result, status string) {
 func (p *responsesParser) opaque() []byte {
 	var parts []part
 	lost := false // an item's reasoning cannot go back, so neither can its id
-	for _, index := range slices.Sorted(maps.Keys(p.items)) {
-		if item := p.items[index]; item.known {
+	for _, item := range p.items {
+		if item.known {
 			parts = append(parts, item.part)
 		} else {
 			lost = true
