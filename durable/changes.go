@@ -1,0 +1,121 @@
+package durable
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/perdure/perdure/storage"
+)
+
+// cell is the value of one key. The zero cell is an absent key. A task is kept decoded and is
+// encoded once per batch, however often the batch changed it.
+type cell struct {
+	raw  []byte
+	task *record
+	seq  int64 // in the cache only: the length of a log
+}
+
+func (c cell) absent() bool { return c.raw == nil && c.task == nil }
+
+func (c cell) bytes() []byte {
+	if c.task != nil {
+		return c.task.encode()
+	}
+	return c.raw
+}
+
+// changes is what one transaction wrote, or several merged into one batch.
+type changes struct {
+	cells  map[string]cell
+	clears []storage.Range
+	scrub  bool
+	wake   storage.Wake
+
+	// What follows the commit, in order.
+	tasks  []*record
+	topics []string
+	after  []func()
+
+	done chan struct{}
+	err  error // set before done is closed
+}
+
+func (c *changes) empty() bool {
+	return len(c.cells) == 0 && len(c.clears) == 0 && len(c.after) == 0 && len(c.tasks) == 0 && !c.scrub
+}
+
+func (c *changes) lookup(key string) (cell, bool) {
+	if c == nil {
+		return cell{}, false
+	}
+	if v, ok := c.cells[key]; ok {
+		return v, true
+	}
+	return cell{}, c.cleared(key)
+}
+
+func (c *changes) cleared(key string) bool {
+	return slices.ContainsFunc(c.clears, func(r storage.Range) bool { return r.Contains(key) })
+}
+
+func (c *changes) set(key string, v cell) {
+	if c.cells == nil {
+		c.cells = map[string]cell{}
+	}
+	c.cells[key] = v
+}
+
+func (c *changes) clear(r storage.Range) {
+	maps.DeleteFunc(c.cells, func(key string, _ cell) bool { return r.Contains(key) })
+	c.clears = append(c.clears, r)
+}
+
+// merge lays later over c.
+func (c *changes) merge(later *changes) {
+	for _, r := range later.clears {
+		c.clear(r)
+	}
+	for key, v := range later.cells {
+		c.set(key, v)
+	}
+	c.scrub = c.scrub || later.scrub
+	c.wake = later.wake
+	c.tasks = append(c.tasks, later.tasks...)
+	c.topics = append(c.topics, later.topics...)
+	c.after = append(c.after, later.after...)
+}
+
+// within copies the part of c that bears on r.
+func (c *changes) within(r storage.Range) *changes {
+	part := &changes{}
+	if c == nil {
+		return part
+	}
+	for _, cleared := range c.clears {
+		if cleared.Start < r.End && r.Start < cleared.End {
+			part.clears = append(part.clears, cleared)
+		}
+	}
+	for key, v := range c.cells {
+		if r.Contains(key) {
+			part.set(key, v)
+		}
+	}
+	return part
+}
+
+// batch is sorted, which is kind to a B-tree and makes a history repeatable.
+func (c *changes) batch() *storage.Batch {
+	b := &storage.Batch{Clears: c.clears, Wake: c.wake, Scrub: c.scrub, Puts: make([]storage.Row, 0, len(c.cells))}
+	for key, v := range c.cells {
+		if v.absent() {
+			b.Deletes = append(b.Deletes, key)
+		} else {
+			b.Puts = append(b.Puts, storage.Row{Key: key, Value: v.bytes()})
+		}
+	}
+	slices.Sort(b.Deletes)
+	slices.SortFunc(b.Puts, func(x, y storage.Row) int { return cmp.Compare(x.Key, y.Key) })
+	return b
+}

@@ -1,0 +1,108 @@
+package durable
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/perdure/perdure/storage"
+)
+
+// MaxInbox is how many messages may wait for the owner.
+const MaxInbox = 1000
+
+// posted is an inbox message: a signal, or a value for [Options.Inbox].
+type posted struct {
+	To     ID              `json:"to,omitempty"`
+	Signal string          `json:"signal,omitempty"`
+	Value  json.RawMessage `json:"value"`
+}
+
+// lastPosted keeps one process's messages in order within a millisecond.
+var lastPosted atomic.Int64
+
+// Post stores a JSON message for the space's owner, whoever that is, which gives it to
+// [Options.Inbox] exactly once. Use it when an update fails with [storage.ErrOwned].
+func (e *Engine) Post(ctx context.Context, message []byte) error {
+	return e.post(ctx, posted{Value: message})
+}
+
+func (e *Engine) post(ctx context.Context, p posted) error {
+	value, err := marshal(p)
+	if err != nil {
+		return err
+	}
+	waiting, _, err := e.store.Scan(ctx, storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: MaxInbox})
+	if err != nil {
+		return storageError(err)
+	} else if len(waiting) == MaxInbox {
+		return fmt.Errorf("%w: %d messages are waiting for the space's owner", ErrLimit, MaxInbox)
+	}
+	key := sortable(e.Now().UnixMilli()) + sortable(lastPosted.Add(1)) + e.NewID()
+	if err := e.store.Post(ctx, key, value); err != nil {
+		return storageError(err)
+	}
+	// The owner may have left just now. Either way the message is stored and the space is due.
+	if err := e.Wake(ctx); err != nil {
+		e.log.Warn("could not apply the inbox", "error", err)
+	}
+	return nil
+}
+
+// Posted returns the messages of [Engine.Post] that the owner has not applied yet, oldest first.
+func (tx *Tx) Posted() [][]byte {
+	var messages [][]byte
+	for _, row := range tx.scan(storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: MaxInbox}) {
+		var p posted
+		if json.Unmarshal(row.raw, &p) == nil && p.Signal == "" {
+			messages = append(messages, p.Value)
+		}
+	}
+	return messages
+}
+
+// drainInbox applies each message in the commit that removes it.
+func (e *Engine) drainInbox(ctx context.Context) error {
+	for {
+		var key string
+		var refusal error
+		err := e.Update(ctx, func(tx *Tx) error {
+			for _, row := range tx.scan(storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: 1}) {
+				key = row.key
+				tx.set(key, cell{})
+				if err := tx.applyPosted(row.raw); err != nil {
+					tx.Fail(err)
+				}
+				refusal = tx.err
+			}
+			return nil
+		})
+		if refusal != nil && ctx.Err() == nil && !errors.Is(err, ErrStorage) {
+			e.log.Warn("dropped an inbox message that could not be applied", "key", key)
+			err = e.Update(ctx, func(tx *Tx) error {
+				tx.set(key, cell{})
+				return nil
+			})
+		}
+		if err != nil || key == "" {
+			return err
+		}
+	}
+}
+
+func (tx *Tx) applyPosted(raw []byte) error {
+	var p posted
+	switch err := json.Unmarshal(raw, &p); {
+	case err != nil:
+		return err
+	case p.Signal != "":
+		tx.signal(p.To, p.Signal, p.Value)
+		return nil
+	case tx.e.opts.Inbox == nil:
+		return errors.New("durable: the engine has no Inbox function")
+	default:
+		return tx.e.opts.Inbox(tx, p.Value)
+	}
+}

@@ -1,0 +1,140 @@
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// JoinMode says when a task that waits for its children goes on.
+type JoinMode string
+
+// The ways to join.
+const (
+	// All waits until every child has ended, however it ended.
+	All JoinMode = "all"
+	// Any waits until one child is done and aborts the rest, or until all have failed.
+	Any JoinMode = "any"
+	// FailFast is like All, but a child that fails aborts its siblings and fails the task.
+	FailFast JoinMode = "fail-fast"
+	// draining is the wait of an ending task for its children to stop.
+	draining JoinMode = "draining"
+)
+
+// makeReady gives a task a new turn, which starts once the transaction is durable.
+func (tx *Tx) makeReady(r *record) {
+	tx.e.turns++
+	r.Status, r.turn = Running, tx.e.turns
+	r.Until, r.Awaits, r.Join, r.Note = 0, nil, "", ""
+}
+
+func (tx *Tx) makeWaiting(r *record) { r.Status, r.recovered = Waiting, false }
+
+// end starts the end of a task: its children stop first, then it cleans up, then it has ended.
+func (tx *Tx) end(r *record, outcome Status, reason string) {
+	if r.Ending != "" || r.Status.Ended() {
+		return
+	}
+	tx.makeWaiting(r)
+	r.Ending, r.Reason, r.Join = outcome, reason, draining
+	r.Until, r.Awaits, r.Note, r.Attempts, r.Crashes = 0, nil, "", 0, 0
+	tx.abortChildren(r, "its parent ended")
+	tx.settleJoin(r)
+}
+
+func (tx *Tx) abortChildren(r *record, reason string) {
+	if r.Live == 0 {
+		return
+	}
+	for _, child := range tx.liveTasks(string(r.ID) + ".") {
+		if child.ID.parent() == r.ID {
+			tx.end(tx.own(child), Aborted, reason)
+		}
+	}
+}
+
+// settleJoin moves on a task that waits for its children, if they allow.
+func (tx *Tx) settleJoin(r *record) {
+	switch {
+	case r.Join == "":
+	case r.Join == FailFast && r.ChildFailed != "":
+		tx.end(r, Failed, r.ChildFailed)
+	case r.Join == Any && r.ChildDone && r.Live > 0:
+		r.Join = All
+		tx.abortChildren(r, "a sibling finished first")
+	case r.Live > 0:
+	case r.Join == draining && (r.Ending == Done || !r.Cleanup):
+		tx.finish(r)
+	default:
+		r.ChildDone, r.ChildFailed = false, ""
+		tx.makeReady(r)
+	}
+}
+
+// finish ends a task whose children have stopped, and tells those who wait for it.
+func (tx *Tx) finish(r *record) {
+	watchers := r.Watchers
+	*r = record{
+		ID: r.ID, Name: r.Name, Version: r.Version, Status: r.Ending, Phase: r.Phase, Created: r.Created,
+		Background: r.Background, Creator: r.Creator, Transient: r.Transient,
+		Result: r.Result, Reason: r.Reason, erased: r.erased, stored: r.stored,
+	}
+	for _, watcher := range watchers {
+		if tx.task(watcher) != nil {
+			tx.deliver(watcher, endedSignal+string(r.ID), []byte("null"))
+		}
+	}
+	parent := tx.editTask(r.ID.parent())
+	if parent == nil {
+		return
+	}
+	parent.Live--
+	if r.Status == Done {
+		parent.ChildDone = true
+	} else if parent.ChildFailed == "" {
+		parent.ChildFailed = fmt.Sprintf("child %s (%s) %s: %s", r.ID, r.Name, r.Status, r.Reason)
+	}
+	tx.settleJoin(parent)
+}
+
+// Abort stops a task and its children. Cleanup handlers run bottom-up, children first. Aborting a
+// task that has ended or is ending changes nothing.
+func (tx *Tx) Abort(id ID, reason string) {
+	r := tx.task(id)
+	if r == nil {
+		tx.Fail(fmt.Errorf("%w: %q", ErrNoTask, id))
+	} else if r.Ending == "" && !r.Status.Ended() {
+		tx.end(tx.own(r), Aborted, reason)
+	}
+}
+
+// AbortScope aborts the tasks of the transaction's scope. Background tasks go on unless all is set.
+func (tx *Tx) AbortScope(reason string, all bool) {
+	for _, r := range tx.scopeTasks() {
+		if r.ID.parent() == "" && (all || !r.Background) {
+			tx.Abort(r.ID, reason)
+		}
+	}
+}
+
+func (tx *Tx) scopeTasks() []*record {
+	if tx.scope == "" {
+		tx.Fail(errors.New("durable: this needs a transaction with a scope"))
+		return nil
+	}
+	return tx.liveTasks(tx.scope + ":")
+}
+
+// TaskError is the outcome of a task that failed or was aborted.
+type TaskError struct {
+	ID     ID
+	Status Status
+	Reason string
+}
+
+func (e *TaskError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("task %s %s: %s", e.ID, e.Status, e.Reason), ": ")
+}
+
+// Is makes an aborted task match [ErrAborted].
+func (e *TaskError) Is(target error) bool { return target == ErrAborted && e.Status == Aborted }

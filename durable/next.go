@@ -1,0 +1,167 @@
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"time"
+)
+
+// Next is what a phase asks for when it returns. Make one with a method of [Run].
+type Next struct {
+	apply func(tx *Tx, rec *record)
+	// cause is why a phase gave up. A failure of the store is not the task's own.
+	cause error
+	note  string
+}
+
+// Note says what the task waits for, in [TaskInfo].
+func (n Next) Note(note string) Next {
+	n.note = note
+	return n
+}
+
+func (n Next) store(tx *Tx, rec *record) {
+	switch {
+	case n.apply == nil:
+		tx.Fail(errors.New("durable: the phase returned no next step"))
+	case errors.Is(n.cause, ErrStorage), errors.Is(n.cause, ErrBlocked):
+		tx.Fail(n.cause)
+	default:
+		n.apply(tx, rec)
+		if n.note != "" && rec.Status == Waiting {
+			rec.Note = n.note
+		}
+	}
+}
+
+// advance stores the next checkpoint, then lets wait say when it runs.
+func (r *Run[In, Out]) advance(phase Phase[In, Out], wait func(tx *Tx, rec *record)) Next {
+	return Next{apply: func(tx *Tx, rec *record) {
+		if rec.Ending != "" {
+			tx.Fail(errors.New("durable: a Cleanup handler must return End or Retry"))
+			return
+		}
+		r.checkpoint(tx, rec, phase)
+		rec.Step++
+		rec.Attempts, rec.Reason = 0, ""
+		tx.makeWaiting(rec)
+		wait(tx, rec)
+	}}
+}
+
+// Goto runs the next phase as soon as it is stored.
+func (r *Run[In, Out]) Goto(next Phase[In, Out]) Next { return r.advance(next, (*Tx).makeReady) }
+
+// Sleep runs the next phase after d. A sleeping task holds no goroutine and no memory.
+func (r *Run[In, Out]) Sleep(d time.Duration, next Phase[In, Out]) Next {
+	return r.SleepUntil(r.w.e.Now().Add(d), next)
+}
+
+// SleepUntil runs the next phase at t.
+func (r *Run[In, Out]) SleepUntil(t time.Time, next Phase[In, Out]) Next {
+	return r.advance(next, func(_ *Tx, rec *record) { rec.Until = deadline(t) })
+}
+
+// Await runs the next phase when the signal has arrived, which it may have already, or when the
+// timeout has passed. A timeout of zero means none. See [Signal.Received].
+func (r *Run[In, Out]) Await(signal AnySignal, timeout time.Duration, next Phase[In, Out]) Next {
+	var until time.Time
+	if timeout != 0 {
+		until = r.w.e.Now().Add(timeout)
+	}
+	return r.AwaitAny([]AnySignal{signal}, until, next)
+}
+
+// AwaitAny is [Run.Await] for the first of several signals. The zero time means no deadline.
+func (r *Run[In, Out]) AwaitAny(signals []AnySignal, until time.Time, next Phase[In, Out]) Next {
+	return r.advance(next, func(tx *Tx, rec *record) {
+		if !until.IsZero() {
+			rec.Until = deadline(until)
+		}
+		for _, signal := range signals {
+			rec.Awaits = append(rec.Awaits, signal.Name())
+			tx.watchEnd(rec, signal.Name())
+		}
+		tx.settleAwait(rec)
+	})
+}
+
+// Join runs the next phase when the task's children have ended. See [Results] and [Outcomes].
+func (r *Run[In, Out]) Join(mode JoinMode, next Phase[In, Out]) Next {
+	return r.advance(next, func(tx *Tx, rec *record) {
+		if mode != All && mode != Any && mode != FailFast {
+			tx.Fail(fmt.Errorf("durable: %q is not a way to join", mode))
+		}
+		rec.Join = mode
+		tx.settleJoin(rec)
+	})
+}
+
+// Commit stores what fn changes together with the next step that it returns.
+func (r *Run[In, Out]) Commit(fn func(tx *Tx) Next) Next {
+	return Next{apply: func(tx *Tx, rec *record) { fn(tx).store(tx, rec) }}
+}
+
+// Done ends the task with a result. Children that are still running are aborted.
+func (r *Run[In, Out]) Done(result Out) Next {
+	return Next{apply: func(tx *Tx, rec *record) {
+		if rec.Ending == "" {
+			rec.Result = tx.encode(result)
+		}
+		tx.conclude(rec, Done, "")
+	}}
+}
+
+// Fail ends the task with an error, whose text is stored. If err is an [ErrStorage] the phase runs
+// again when the store is back, and if it is an [ErrBlocked] the task waits for new code.
+func (r *Run[In, Out]) Fail(err error) Next { return failure(err) }
+
+func failure(err error) Next {
+	return Next{cause: err, apply: func(tx *Tx, rec *record) { tx.conclude(rec, Failed, fmt.Sprint(err)) }}
+}
+
+// End finishes a Cleanup handler. The task keeps the outcome that it was ending with.
+func (r *Run[In, Out]) End() Next {
+	return Next{apply: func(tx *Tx, rec *record) {
+		if rec.Ending == "" {
+			tx.Fail(errors.New("durable: End is for a Cleanup handler; a phase returns Done or Fail"))
+			return
+		}
+		tx.finish(rec)
+	}}
+}
+
+// conclude ends a phase's task, or the cleaning up of one.
+func (tx *Tx) conclude(rec *record, outcome Status, reason string) {
+	if rec.Ending == "" {
+		tx.end(rec, outcome, reason)
+		return
+	}
+	if reason != "" {
+		rec.Reason += "; cleaning up failed: " + reason
+	}
+	tx.finish(rec)
+}
+
+// Retry runs this phase again after a stored pause, or fails the task with err when the attempts
+// of its [RetryPolicy] are used up.
+func (r *Run[In, Out]) Retry(err error) Next { return r.RetryAfter(err, 0) }
+
+// RetryAfter is [Run.Retry] with a pause of at least d.
+func (r *Run[In, Out]) RetryAfter(err error, d time.Duration) Next {
+	policy := r.task.def.Retry
+	return Next{cause: err, apply: func(tx *Tx, rec *record) {
+		if rec.Attempts++; rec.Attempts >= policy.Attempts {
+			tx.conclude(rec, Failed, fmt.Sprintf("%v (after %d attempts)", err, rec.Attempts))
+			return
+		}
+		pause := backoff(rec.Attempts, policy.First, policy.Max)
+		// Up to a quarter more, by id, so that tasks that failed together do not return together.
+		spread := fnv.New32a()
+		spread.Write([]byte(rec.ID))
+		pause += pause / 1024 * time.Duration(spread.Sum32()%256)
+		tx.makeWaiting(rec)
+		rec.Until, rec.Note = deadline(tx.Now().Add(max(pause, d))), fmt.Sprintf("retrying: %v", err)
+	}}
+}

@@ -1,0 +1,245 @@
+package durable
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/perdure/perdure/storage"
+)
+
+// grace is how long a cancelled phase gets to return before the engine goes on without it.
+const grace = 5 * time.Second
+
+// session is everything that the engine knows under one claim of the store. When the store fails
+// the session is dropped whole and a new one is loaded, exactly as after a crash.
+type session struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	active sync.WaitGroup // workers and the flush
+	epoch  storage.Epoch  // belongs to the flush
+
+	// The rest is guarded by the engine's mutex, and includes changes that are not yet durable.
+	flushing *changes // being committed
+	pending  *changes // to be committed next; nil unless flushing is set
+	cache    cache
+	ready    map[ID]*record
+	blocked  map[ID]string // the ready tasks that cannot run, with the reason
+	timer    int64         // the earliest deadline, or zero
+	recheck  int64         // when to look again for the code of blocked tasks
+	wake     storage.Wake
+	closing  bool
+
+	workers map[ID]*worker
+	queue   []ID
+	queued  map[ID]*record
+}
+
+// drain waits for the session's goroutines, and reports whether they ended.
+func (s *session) drain(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	done := make(chan struct{})
+	go func() {
+		s.active.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (e *Engine) current() *session {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.session
+}
+
+// claim makes this engine the owner and starts the unfinished work. The caller holds the gate.
+func (e *Engine) claim(ctx context.Context) (*session, error) {
+	e.mu.Lock()
+	broken := e.broken
+	e.mu.Unlock()
+	if broken != nil {
+		broken.drain(ctx)
+	}
+	head, err := e.store.Claim(ctx, storage.Claim{Owner: e.owner, Renew: broken != nil})
+	switch {
+	case errors.Is(err, storage.ErrFenced):
+		return nil, e.depose(err)
+	case errors.Is(err, storage.ErrOwned), errors.Is(err, storage.ErrNewerFormat):
+		return nil, err
+	case err != nil:
+		return nil, storageError(err)
+	}
+	s := &session{
+		epoch: head.Epoch, wake: head.Wake, recheck: e.Now().Add(recheckBlocked).UnixMilli(),
+		ready: map[ID]*record{}, blocked: map[ID]string{}, workers: map[ID]*worker{}, queued: map[ID]*record{},
+	}
+	found, err := e.load(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	s.ctx, s.cancel = context.WithCancelCause(e.base)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.Err(); err != nil {
+		return nil, err
+	}
+	e.session, e.broken, e.wake = s, nil, head.Wake
+	for _, r := range found {
+		e.schedule(s, r)
+	}
+	e.arm()
+	e.watches.pokeAll()
+	e.log.Debug("claimed the store", "epoch", head.Epoch, "resumed", len(found))
+	return s, nil
+}
+
+// load reads the tasks that were running and the first deadline. Waiting tasks stay in the store.
+func (e *Engine) load(ctx context.Context, s *session) ([]*record, error) {
+	if s.wake == storage.Never {
+		return nil, nil
+	}
+	var found []*record
+	for row, err := range storage.All(ctx, e.store, storage.Scan{Range: storage.Prefix(readyPrefix)}) {
+		if err != nil {
+			return nil, storageError(err)
+		}
+		r, err := decodeRecord(row.Key, row.Value)
+		if err != nil {
+			return nil, err
+		}
+		e.turns++
+		r.turn, r.recovered = e.turns, true
+		s.ready[r.ID] = r
+		found = append(found, r)
+	}
+	tx := e.newTx(ctx, nil, "")
+	s.timer = tx.firstTimer()
+	return found, tx.err
+}
+
+func storageError(err error) error {
+	if errors.Is(err, ErrStorage) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrStorage, err)
+}
+
+// depose handles the loss of the store to another owner, and returns the error to report.
+func (e *Engine) depose(err error) error {
+	e.log.Warn("another owner has taken over the space")
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.broken = nil
+	e.notifyIdle()
+	if e.opts.Shared {
+		return fmt.Errorf("%w: %w", storage.ErrOwned, err)
+	}
+	e.stop(err)
+	return err
+}
+
+// fail drops a session whose store failed or was taken, and returns the error to report.
+func (e *Engine) fail(s *session, err error) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	fenced := errors.Is(err, storage.ErrFenced)
+	if !fenced {
+		err = storageError(err)
+	}
+	s.cancel(err)
+	e.mu.Lock()
+	if e.session == s {
+		e.session = nil
+		e.disarm()
+		e.watches.pokeAll()
+		if !fenced {
+			e.broken = s
+			go e.reopen(s)
+		}
+	}
+	e.mu.Unlock()
+	if fenced {
+		return e.depose(err)
+	}
+	e.log.Error("storage failed; reloading", "error", err)
+	return err
+}
+
+// reopen claims the store again, with growing pauses, until this or another caller succeeds.
+func (e *Engine) reopen(broken *session) {
+	for {
+		e.mu.Lock()
+		e.failures++
+		pause, needed := backoff(e.failures, 50*time.Millisecond, 30*time.Second), e.broken == broken
+		e.mu.Unlock()
+		if !needed {
+			return
+		}
+		select {
+		case <-time.After(pause):
+		case <-e.Done():
+			return
+		}
+		if e.Update(e.base, func(*Tx) error { return nil }) == nil {
+			return
+		}
+	}
+}
+
+// backoff doubles from first, for the nth failure, up to limit.
+func backoff(n int, first, limit time.Duration) time.Duration {
+	for ; n > 1 && first < limit; n-- {
+		first *= 2
+	}
+	return min(first, limit)
+}
+
+// Release waits until the engine is idle and gives up the store, so that another engine can claim
+// it at once. This engine can still read, and claims again when it next writes.
+func (e *Engine) Release(ctx context.Context) error {
+	for {
+		if err := e.Idle(ctx); err != nil {
+			return err
+		}
+		released, err := e.releaseIfIdle(ctx)
+		if errors.Is(err, storage.ErrInboxPending) {
+			err = e.drainInbox(ctx)
+		}
+		if released || err != nil {
+			return err
+		}
+	}
+}
+
+func (e *Engine) releaseIfIdle(ctx context.Context) (bool, error) {
+	if err := e.enter(ctx); err != nil {
+		return false, err
+	}
+	defer e.leave()
+	if e.Busy() {
+		return false, nil
+	}
+	s := e.current()
+	if s == nil {
+		return true, nil
+	}
+	if err := e.store.Release(ctx, s.epoch); err != nil {
+		return false, err
+	}
+	s.cancel(ErrClosed)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.session = nil
+	e.arm()
+	e.watches.pokeAll()
+	return true, nil
+}

@@ -1,0 +1,206 @@
+package durable
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/perdure/perdure/storage"
+)
+
+const (
+	// MaxSignals is how many signals a task keeps that it has not awaited.
+	MaxSignals = 1024
+	// MaxSignalBytes is the size of one signal's value.
+	MaxSignalBytes = 1 << 20
+
+	maxSignalName = 1024
+	endedSignal   = "ended/" // + id
+)
+
+// ErrBadSignal means that a signal's name or value cannot be used.
+var ErrBadSignal = errors.New("bad signal")
+
+// Signal is a typed message to a task. A task takes each signal once: one that comes before it is
+// awaited is kept, and a second is ignored. Use [Signal.For] to send a kind of signal many times.
+type Signal[T any] struct{ name string }
+
+// AnySignal is a [Signal] of any type.
+type AnySignal interface{ Name() string }
+
+// Receiver is a [Run] of any types.
+type Receiver interface{ received(name string) []byte }
+
+// NewSignal names a signal, and panics if the name is not valid.
+func NewSignal[T any](name string) Signal[T] {
+	mustName("signal", name)
+	return Signal[T]{name}
+}
+
+// RawSignal is the signal with that full name, for code that does not know its type.
+func RawSignal(name string) Signal[json.RawMessage] { return Signal[json.RawMessage]{name} }
+
+// Name is the signal's full name: the one it was given, then '@' and the key, if it has one.
+func (s Signal[T]) Name() string { return s.name }
+
+// For returns a signal of the same type that is told apart by key.
+func (s Signal[T]) For(key string) Signal[T] { return Signal[T]{s.name + "@" + key} }
+
+// Send delivers the signal durably. Sending to a task that has ended does nothing. An id of the
+// form "ID@KEY" sends For(KEY) to ID, so one string can address one wait.
+func (s Signal[T]) Send(ctx context.Context, e *Engine, to ID, value T) error {
+	raw, err := marshal(value)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrBadSignal, err)
+	}
+	send := func(tx *Tx) error {
+		tx.signal(to, s.name, raw)
+		return nil
+	}
+	if err := e.Update(ctx, send); !e.opts.Shared || !errors.Is(err, storage.ErrOwned) {
+		return err
+	}
+	if err := e.View(ctx, func(tx *Tx) error { return tx.checkSignal(to, s.name, raw) }); err != nil {
+		return err
+	}
+	return e.post(ctx, posted{To: to, Signal: s.name, Value: raw})
+}
+
+// Deliver is [Signal.Send] as part of a transaction.
+func (s Signal[T]) Deliver(tx *Tx, to ID, value T) { tx.signal(to, s.name, tx.encode(value)) }
+
+// Received returns the signal's value in a phase that follows its wait. It reports false if the
+// wait timed out. A value that is not a T fails the task.
+func (s Signal[T]) Received(r Receiver) (value T, ok bool) {
+	raw := r.received(s.name)
+	if raw == nil {
+		return value, false
+	}
+	if err := json.Unmarshal(raw, &value); err != nil {
+		panic(fmt.Errorf("%w: %s: %w", ErrBadSignal, s.name, err))
+	}
+	return value, true
+}
+
+// Arrived reports whether the signal has reached the committing task, awaited or not. With
+// [Run.Signalled] it lets a phase that is busy with other things react at once.
+func (s Signal[T]) Arrived(tx *Tx) bool {
+	r := tx.task(tx.parent)
+	if r != nil && strings.HasPrefix(s.name, endedSignal) {
+		r = tx.own(r)
+		tx.watchEnd(r, s.name)
+	}
+	return r != nil && (r.Received[s.name] != nil || r.Early[s.name] != nil)
+}
+
+// Take returns the value of a signal that has [Signal.Arrived] and forgets it, so that the same
+// signal can be sent again.
+func (s Signal[T]) Take(tx *Tx) (value T, ok bool) {
+	if !s.Arrived(tx) {
+		return value, false
+	}
+	r := tx.editTask(tx.parent)
+	raw := r.Received[s.name]
+	if raw == nil {
+		raw = r.Early[s.name]
+	}
+	delete(r.Received, s.name)
+	delete(r.Early, s.name)
+	if err := json.Unmarshal(raw, &value); err != nil {
+		tx.Fail(fmt.Errorf("%w: %s: %w", ErrBadSignal, s.name, err))
+	}
+	return value, true
+}
+
+// ForgetSignals drops every signal that the committing task holds.
+func (tx *Tx) ForgetSignals() {
+	if r := tx.task(tx.parent); r != nil && len(r.Received)+len(r.Early) > 0 {
+		r = tx.own(r)
+		r.Received, r.Early = nil, nil
+	}
+}
+
+func (tx *Tx) checkSignal(to ID, name string, value []byte) error {
+	id, _, _ := strings.Cut(string(to), "@")
+	kind, _, _ := strings.Cut(name, "@")
+	switch {
+	case kind == "" || !plain(kind, ".") || len(name)+len(to) > maxSignalName:
+		return fmt.Errorf("%w: the name %.80q is not letters, digits, '.', '-' and '_', or is too long", ErrBadSignal, name)
+	case len(value) > MaxSignalBytes:
+		return fmt.Errorf("%w: a signal may have at most %d bytes", ErrLimit, MaxSignalBytes)
+	case tx.task(ID(id)) == nil:
+		return fmt.Errorf("%w: %.80q", ErrNoTask, id)
+	}
+	return nil
+}
+
+func (tx *Tx) signal(to ID, name string, value []byte) {
+	if err := tx.checkSignal(to, name, value); err != nil {
+		tx.Fail(err)
+		return
+	}
+	if id, key, ok := strings.Cut(string(to), "@"); ok {
+		to, name = ID(id), name+"@"+key
+	}
+	if r := tx.task(to); len(r.Early) >= MaxSignals && r.Early[name] == nil && !slices.Contains(r.Awaits, name) {
+		tx.Fail(fmt.Errorf("%w: task %s holds %d signals that it has not awaited", ErrLimit, to, MaxSignals))
+		return
+	}
+	tx.deliver(to, name, value)
+}
+
+func (tx *Tx) deliver(to ID, name string, value []byte) {
+	r := tx.task(to)
+	if r.Status.Ended() || r.Early[name] != nil || r.Received[name] != nil {
+		return
+	}
+	r = tx.own(r)
+	r.keep(name, value)
+	// A deadline holds even if no host was awake to see it pass.
+	if r.Until == 0 || tx.Now().UnixMilli() <= r.Until {
+		tx.settleAwait(r)
+	}
+}
+
+func (r *record) keep(name string, value []byte) {
+	if r.Early == nil {
+		r.Early = map[string]json.RawMessage{}
+	}
+	r.Early[name] = value
+}
+
+// watchEnd subscribes r to the end of another task, if that is what the signal stands for.
+func (tx *Tx) watchEnd(r *record, signal string) {
+	id, ok := strings.CutPrefix(signal, endedSignal)
+	if !ok {
+		return
+	}
+	if other := tx.task(ID(id)); other == nil || other.Status.Ended() {
+		r.keep(signal, []byte("null"))
+	} else if !slices.Contains(other.Watchers, r.ID) {
+		other = tx.own(other)
+		other.Watchers = append(other.Watchers, r.ID)
+	}
+}
+
+// settleAwait wakes a task if a signal that it awaits is there.
+func (tx *Tx) settleAwait(r *record) {
+	arrived := false
+	for _, name := range r.Awaits {
+		if value := r.Early[name]; value != nil {
+			if r.Received == nil {
+				r.Received = map[string]json.RawMessage{}
+			}
+			r.Received[name] = value
+		}
+		arrived = arrived || r.Received[name] != nil
+	}
+	if arrived {
+		maps.DeleteFunc(r.Early, func(name string, _ json.RawMessage) bool { return r.Received[name] != nil })
+		tx.makeReady(r)
+	}
+}

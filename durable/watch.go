@@ -1,0 +1,192 @@
+package durable
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/perdure/perdure/storage"
+)
+
+// A reader beside another owner is told nothing, so it asks, less often the longer it waits.
+const (
+	firstPoll   = 250 * time.Millisecond
+	slowestPoll = 2 * time.Second
+)
+
+// Watcher learns when something that a view has read may have changed. It keeps no backlog, so a
+// slow reader gets merged changes and holds nobody up. Most callers want [Follow] or [Until].
+type Watcher struct {
+	e       *Engine
+	changed chan struct{}
+	polls   int
+
+	// Guarded by the engine's mutex.
+	topics []string
+	ranges []storage.Range
+}
+
+// watches indexes the watchers of an engine, under its mutex.
+type watches struct {
+	all     map[*Watcher]struct{}
+	byTopic map[string]map[*Watcher]struct{}
+	ranged  map[*Watcher]struct{}
+}
+
+// NewWatcher returns a watcher that tracks nothing yet. Call Stop when done with it.
+func NewWatcher() *Watcher { return &Watcher{changed: make(chan struct{}, 1)} }
+
+// Track replaces what the watcher follows with whatever tx reads from here on.
+func (w *Watcher) Track(tx *Tx) {
+	w.Stop()
+	w.e, tx.watcher = tx.e, w
+	w.e.mu.Lock()
+	defer w.e.mu.Unlock()
+	ws := &w.e.watches
+	if ws.all == nil {
+		*ws = watches{map[*Watcher]struct{}{}, map[string]map[*Watcher]struct{}{}, map[*Watcher]struct{}{}}
+	}
+	ws.all[w] = struct{}{}
+}
+
+func (w *Watcher) poke() {
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Wait returns true when it is worth looking again, or false if other, which may be nil, fires
+// first. It fails when ctx or the engine has ended.
+func (w *Watcher) Wait(ctx context.Context, other <-chan struct{}) (bool, error) {
+	var poll <-chan time.Time
+	if w.e.opts.Shared && w.e.current() == nil {
+		w.polls++
+		timer := time.NewTimer(backoff(w.polls/4, firstPoll, slowestPoll))
+		defer timer.Stop()
+		poll = timer.C
+	}
+	select {
+	case <-w.changed:
+	case <-poll:
+	case <-other:
+		return false, nil
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	case <-w.e.Done():
+		return false, w.e.Err()
+	}
+	return true, nil
+}
+
+// Stop makes the watcher follow nothing.
+func (w *Watcher) Stop() {
+	if w.e == nil {
+		return
+	}
+	w.e.mu.Lock()
+	defer w.e.mu.Unlock()
+	ws := &w.e.watches
+	for _, topic := range w.topics {
+		if delete(ws.byTopic[topic], w); len(ws.byTopic[topic]) == 0 {
+			delete(ws.byTopic, topic)
+		}
+	}
+	delete(ws.all, w)
+	delete(ws.ranged, w)
+	w.topics, w.ranges = w.topics[:0], w.ranges[:0]
+}
+
+func (w *Watcher) add(topic string) {
+	if w == nil {
+		return
+	}
+	w.e.mu.Lock()
+	defer w.e.mu.Unlock()
+	byTopic := w.e.watches.byTopic
+	if byTopic[topic] == nil {
+		byTopic[topic] = map[*Watcher]struct{}{}
+	}
+	byTopic[topic][w] = struct{}{}
+	w.topics = append(w.topics, topic)
+}
+
+func (w *Watcher) addRange(r storage.Range) {
+	if w == nil {
+		return
+	}
+	w.e.mu.Lock()
+	defer w.e.mu.Unlock()
+	w.e.watches.ranged[w] = struct{}{}
+	w.ranges = append(w.ranges, r)
+}
+
+func (ws *watches) notify(c *changes) {
+	switch {
+	case len(ws.all) == 0:
+	case len(c.clears) > 0:
+		ws.pokeAll()
+	default:
+		for key := range c.cells {
+			ws.poke(key)
+		}
+		for _, topic := range c.topics {
+			ws.poke(topic)
+		}
+	}
+}
+
+func (ws *watches) poke(topic string) {
+	for w := range ws.byTopic[topic] {
+		w.poke()
+	}
+	for w := range ws.ranged {
+		for _, r := range w.ranges {
+			if r.Contains(topic) {
+				w.poke()
+			}
+		}
+	}
+}
+
+func (ws *watches) pokeAll() {
+	for w := range ws.all {
+		w.poke()
+	}
+}
+
+// Follow yields what read returns, now and again whenever something that it read may have changed.
+// Leaving the loop or cancelling ctx ends it.
+func Follow[T any](ctx context.Context, v Viewer, read func(tx *Tx) T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		w := NewWatcher()
+		defer w.Stop()
+		var err error
+		for ; err == nil; _, err = w.Wait(ctx, nil) {
+			var value T
+			err = v.View(ctx, func(tx *Tx) error {
+				w.Track(tx)
+				value = read(tx)
+				return nil
+			})
+			if err != nil {
+				break
+			}
+			if !yield(value, nil) {
+				return
+			}
+		}
+		var zero T
+		yield(zero, err)
+	}
+}
+
+// Until waits until done reports true of the durable state.
+func Until(ctx context.Context, v Viewer, done func(tx *Tx) bool) error {
+	for ok, err := range Follow(ctx, v, done) {
+		if ok || err != nil {
+			return err
+		}
+	}
+	return nil
+}
