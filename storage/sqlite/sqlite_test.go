@@ -194,3 +194,18 @@ func TestScrubbedTextIsInNoFile(t *testing.T) {
 		require.NoError(t, s.Check(ctx))
 	}
 }
+
+func TestEverySpaceNameHasAFileOfItsOwnInTheFolder(t *testing.T) {
+	dir, names := t.TempDir(), []string{"default", "Default", "..", "../up", `a\b`, "a.db", "%41", "A", "é 日"}
+	folded := map[string]bool{}
+	for _, name := range names {
+		path := sqlite.PathIn(dir, name)
+		require.Equal(t, dir, filepath.Dir(path))
+		folded[strings.ToLower(path)] = true
+		claimed(t, path, sqlite.Options{Relaxed: true})
+	}
+	require.Len(t, folded, len(names))
+	spaces, err := sqlite.Spaces(dir)
+	require.NoError(t, err)
+	require.ElementsMatch(t, names, spaces)
+}
