@@ -1,0 +1,52 @@
+// Stands before the spaces, so that a request that would be refused opens and creates nothing.
+import { encode } from "./bytes.ts";
+import { type HostRequest, type HostResponse, sourceOf } from "./http.ts";
+import { type HostOptions, Space } from "./space.ts";
+
+const SPACE_PATH = /^\/v1\/spaces\/([^/]+)/;
+
+/** The space that a URL names, if any. */
+export function spaceOf(url: string): string | undefined {
+	const segment = SPACE_PATH.exec(new URL(url).pathname)?.[1];
+	try {
+		return segment && decodeURIComponent(segment);
+	} catch {
+		return undefined;
+	}
+}
+
+/** Takes the same time wherever the two differ. */
+function sameSecret(given: string, secret: string): boolean {
+	const [a, b] = [encode(given), encode(secret)];
+	return b.reduce((difference, byte, i) => difference | (byte ^ (a[i] ?? 0)), a.length ^ b.length) === 0;
+}
+
+/** Asks the module's authorizer, in an instance that has no storage. */
+export class Gate {
+	readonly #options: HostOptions;
+	// Each request has an instance to itself, since in a Worker I/O belongs to the request that began it.
+	#spare: Space | undefined;
+
+	constructor(options: HostOptions) {
+		this.#options = options;
+	}
+
+	/** The space to which the request may go on, or else its answer. The body is not read. */
+	async check({ method, url, headers }: HostRequest): Promise<string | HostResponse> {
+		const name = spaceOf(url);
+		const token = this.#options.vars?.PERDURE_TOKEN;
+		// The master token saves an instance here. The space's own still checks the request in full.
+		if (name && token && sameSecret(headers.authorization ?? "", `Bearer ${token}`)) return name;
+
+		const gate = this.#spare ?? new Space({ ...this.#options, host: "gate", name: "" });
+		this.#spare = undefined;
+		const response = await gate.serve({ method, url, headers });
+		void gate.settled().then(() => {
+			this.#spare?.kill(new Error("the gate is no longer needed"));
+			this.#spare = gate;
+		});
+		if (!name || !response.headers["perdure-admitted"]) return response;
+		sourceOf(response.body).cancel();
+		return name;
+	}
+}
