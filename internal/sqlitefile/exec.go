@@ -16,6 +16,8 @@ import (
 const (
 	// maxPrepared is well above the number of texts that storage/d1 uses.
 	maxPrepared = 128
+	// maxCells is more than a page of storage.PageBytes can hold, since keys and values are never empty.
+	maxCells = 1<<20 + 2
 	// maxSlab is the size of the blocks that the cells of a long result share.
 	maxSlab = 64 << 10
 )
@@ -81,6 +83,9 @@ func (f *File) query(s d1.Statement, maxBytes int) (cells [][]byte, err error) {
 	}
 	var slab []byte
 	for size := 0; (maxBytes <= 0 || size < maxBytes) && stmt.Step(); {
+		if len(cells) >= maxCells {
+			return nil, errors.Join(fmt.Errorf("the result has over %d cells", maxCells), stmt.Reset())
+		}
 		for column := range stmt.ColumnCount() {
 			text := stmt.ColumnRawBlob(column)
 			if len(text) > cap(slab)-len(slab) {
@@ -140,8 +145,18 @@ func (f *File) prepare(sql string) (*sqlite3.Stmt, error) {
 
 func (f *File) forgetPrepared() (err error) {
 	for _, stmt := range f.prepared {
-		err = errors.Join(err, stmt.Close())
+		err = errors.Join(err, finalize(stmt))
 	}
 	clear(f.prepared)
 	return err
+}
+
+// finalize survives a statement that ran out of memory, at which the driver panics once more.
+func finalize(stmt *sqlite3.Stmt) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("closing a statement: %v", r)
+		}
+	}()
+	return stmt.Close()
 }
