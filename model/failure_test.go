@@ -222,3 +222,31 @@ func TestErrorsHoldNoKey(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeptConnectionThatWasClosedCostsNoFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := chat(t)
+		// Each letter is the server's part in one attempt: answer, drop at once, or drop after a wait.
+		ask := func(plan string) error {
+			_, err := m.Stream(fetch.WithClient(t.Context(), fetch.ClientFunc(func(ctx context.Context, req *fetch.Request) (*fetch.Response, error) {
+				require.NotEmpty(t, plan, "one attempt too many")
+				step, s := plan[0], answering(events(finish("stop")))
+				plan = plan[1:]
+				resp, _ := s.Do(ctx, req)
+				require.Contains(t, s.sent, `"go"`)
+				if step == 'w' {
+					time.Sleep(time.Minute)
+				}
+				if step != 'a' {
+					return nil, io.EOF
+				}
+				return resp, nil
+			})), request(user("go")), nil)
+			assert.Empty(t, plan)
+			return err
+		}
+		for _, plan := range []string{"d", "a", "da", "dd", "d", "a", "w"} {
+			assert.Equal(t, strings.HasSuffix(plan, "a"), ask(plan) == nil, plan)
+		}
+	})
+}

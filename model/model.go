@@ -11,7 +11,8 @@ import (
 type Model interface {
 	Info() Info
 	// Stream sends one request with the context's HTTP client, and passes text to onDelta, which
-	// may be nil, as it arrives. It does not retry. Unless ctx ended, a failure is an [*Error].
+	// may be nil, as it arrives. Retrying is left to the caller. Unless ctx ended, a failure is
+	// an [*Error].
 	Stream(ctx context.Context, req *Request, onDelta func(Delta)) (*Reply, error)
 }
 

@@ -1,14 +1,13 @@
 package model
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/perdure/perdure/fetch"
@@ -25,6 +24,8 @@ const (
 	afterFinish = 5 * time.Second
 	// afterEnd is how long to wait for the body to end, so that its connection can be used again.
 	afterEnd = 100 * time.Millisecond
+	// atOnce is the time within which a failure to send suggests a connection that was already closed.
+	atOnce = time.Second
 )
 
 // format is what differs between wire formats.
@@ -63,6 +64,8 @@ type provider struct {
 	header  fetch.Header
 	idle    time.Duration
 	secrets []string
+	// connected is set while the last request got a response, and so may have left a connection.
+	connected atomic.Bool
 }
 
 func (p *provider) Info() Info { return p.info }
@@ -110,10 +113,7 @@ func (p *provider) exchange(ctx context.Context, req *Request, d *draft) (*Reply
 		return failed(Retry, "the connection failed: "+err.Error())
 	}
 
-	resp, err := fetch.Do(ctx, &fetch.Request{
-		Method: "POST", URL: p.url, Header: maps.Clone(p.header),
-		Body: fetch.Bytes(e.head, e.buf[1:], p.format.tail(e, req)),
-	})
+	resp, err := p.send(ctx, e.head, e.buf[1:], p.format.tail(e, req))
 	if err != nil {
 		return nil, broken(err)
 	}
@@ -137,128 +137,19 @@ func (p *provider) exchange(ctx context.Context, req *Request, d *draft) (*Reply
 	return reply, d.failure
 }
 
-// readReply feeds the body to the parser. It goes by the first byte, since servers mislabel both
-// streams and plain answers. The error is that of the connection.
-func readReply(body *watchedBody, parser parser, d *draft) error {
-	first, err := body.peek()
-	switch {
-	case err == io.EOF:
-		return nil
-	case err != nil:
-		return err
-	case first == '<':
-		d.fail(failed(Fatal, "the server answered with a web page; check the base URL"))
-		return nil
-	case first == '{' || first == '[':
-		return readWhole(body, parser, d)
+// send posts a request. If a server that has answered before drops it at once, it goes out a second
+// time: llama.cpp offers to keep each connection and then closes it, just as a quick turn reuses it.
+func (p *provider) send(ctx context.Context, head, messages, tail []byte) (*fetch.Response, error) {
+	post := func() (*fetch.Response, error) {
+		return fetch.Do(ctx, &fetch.Request{
+			Method: "POST", URL: p.url, Header: maps.Clone(p.header), Body: fetch.Bytes(head, messages, tail),
+		})
 	}
-	events := sse.NewReader(body, maxReplyBytes)
-	defer events.Release()
-	for d.failure == nil {
-		if d.done {
-			body.drain()
-			return nil
-		}
-		event, err := events.Next()
-		if err == io.EOF {
-			return nil
-		}
-		if err != nil && len(event.Data) == 0 {
-			return err
-		}
-		d.begun = true
-		// Some servers leave out the last blank line, so an unfinished event counts if it is whole.
-		switch data := bytes.TrimSpace(event.Data); {
-		case event.Name == "error":
-			d.fail(classify(0, nil, string(data)))
-		case len(data) == 0 || parser.shortcut(data):
-		case string(data) == "[DONE]":
-			d.done = true
-		case json.Valid(data):
-			parser.event(string(data))
-		case err != nil:
-			return err
-		case event.Name != "ping":
-			d.fail(failed(Retry, "the server sent an event that is not JSON: "+string(data)))
-		}
+	start := time.Now()
+	resp, err := post()
+	if err != nil && ctx.Err() == nil && p.connected.Load() && time.Since(start) < atOnce {
+		resp, err = post()
 	}
-	return nil
-}
-
-func readWhole(body io.Reader, parser parser, d *draft) error {
-	text, err := io.ReadAll(io.LimitReader(body, maxReplyBytes+1))
-	switch {
-	case err != nil:
-		return err
-	case len(text) > maxReplyBytes:
-		d.fail(replyTooLarge())
-	case !json.Valid(text):
-		d.fail(failed(Retry, "the server's answer is cut off or not JSON"))
-	case text[0] == '[':
-		d.fail(classify(0, nil, string(text)))
-	default:
-		parser.whole(string(text))
-		d.done = true
-	}
-	return nil
-}
-
-var errEndless = fmt.Errorf("the response is longer than %d MiB", maxStreamBytes>>20)
-
-// watchedBody is a response body whose request is cancelled when it has been silent for too long.
-// Before it waits, it shows what has arrived, so deltas that came together are passed on together.
-type watchedBody struct {
-	src   io.Reader
-	idle  time.Duration
-	timer *time.Timer
-	draft *draft
-	total int
-
-	start  [64]byte
-	peeked []byte
-}
-
-func (b *watchedBody) Read(p []byte) (int, error) {
-	if len(b.peeked) > 0 {
-		n := copy(p, b.peeked)
-		b.peeked = b.peeked[n:]
-		return n, nil
-	}
-	if b.total > maxStreamBytes {
-		return 0, errEndless
-	}
-	b.draft.flush()
-	if b.draft.stop != "" {
-		b.idle = min(b.idle, afterFinish)
-	}
-	b.timer.Reset(b.idle)
-	n, err := b.src.Read(p)
-	b.total += n
-	return n, err
-}
-
-// peek skips white space and a byte-order mark, and returns the next byte without consuming it.
-func (b *watchedBody) peek() (byte, error) {
-	for {
-		n, err := b.Read(b.start[:])
-		for i, c := range b.start[:n] {
-			if strings.IndexByte(" \t\r\n\uFEFF", c) < 0 {
-				b.peeked = b.start[i:n]
-				return c, nil
-			}
-		}
-		if err != nil {
-			return 0, err
-		}
-	}
-}
-
-func (b *watchedBody) drain() {
-	b.draft.flush()
-	b.timer.Reset(min(b.idle, afterEnd))
-	for range 8 {
-		if _, err := b.src.Read(b.start[:]); err != nil {
-			return
-		}
-	}
+	p.connected.Store(err == nil)
+	return resp, err
 }
