@@ -17,6 +17,10 @@ const (
 	reserved  = "~"
 	directory = reserved + "d"
 
+	// pieceSize is well below MaxValue because SQLite reads a whole row to compare its key, so long
+	// rows slow down the search for their neighbours.
+	pieceSize = 64 << 10
+
 	// maxTornReads bounds how often a reader starts again because the owner replaced the value.
 	maxTornReads = 16
 )
@@ -29,7 +33,7 @@ func isStub(value []byte) bool { return len(value) > 0 && value[0] == stubMark }
 // needsSplit includes a short value that looks like a stub, so that any value reads back the same.
 func needsSplit(value []byte) bool { return len(value) > MaxValue || isStub(value) }
 
-func cut(row Row, prefix string) (stub []byte, pieces []Row, err error) {
+func cut(row Row, prefix string, size int) (stub []byte, pieces []Row, err error) {
 	if len(row.Value) > MaxSplitValue {
 		return nil, nil, fmt.Errorf("%w: the value of %q has %d bytes; the limit is %d", ErrInvalid, row.Key, len(row.Value), MaxSplitValue)
 	}
@@ -37,7 +41,7 @@ func cut(row Row, prefix string) (stub []byte, pieces []Row, err error) {
 		return nil, nil, fmt.Errorf("%w: the value of %q is not UTF-8", ErrInvalid, row.Key)
 	}
 	for rest := row.Value; len(rest) > 0; {
-		n := min(len(rest), MaxValue)
+		n := min(len(rest), size)
 		for n < len(rest) && !utf8.RuneStart(rest[n]) {
 			n--
 		}

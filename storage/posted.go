@@ -31,7 +31,8 @@ func (s *splitter) Post(ctx context.Context, key string, value []byte) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxPostTime)
 	defer cancel()
-	stub, pieces, err := cut(Row{Inbox + key, value}, fmt.Sprintf("%s%016x ", postedAt(time.Now()), rand.Uint64()))
+	// These pieces are as long as can be, since each is a query and none stays for long.
+	stub, pieces, err := cut(Row{Inbox + key, value}, fmt.Sprintf("%s%016x ", postedAt(time.Now()), rand.Uint64()), MaxValue)
 	if err != nil {
 		return err
 	}

@@ -146,7 +146,7 @@ func (s *splitter) cutPuts(b *Batch) (keys []string, err error) {
 		if !needsSplit(row.Value) {
 			continue
 		}
-		stub, pieces, err := cut(row, piecesOf(row.Key))
+		stub, pieces, err := cut(row, piecesOf(row.Key), pieceSize)
 		if err != nil {
 			return nil, err
 		}

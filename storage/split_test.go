@@ -91,7 +91,7 @@ func TestReaderNeverSeesAMixOfTwoValues(t *testing.T) {
 
 func TestChangedPiecesAreNamedAsDamage(t *testing.T) {
 	for _, damage := range []*storage.Batch{
-		{Deletes: []string{"~pk 0001"}}, put("~pk 0002", []byte("aaaab")), put("~pk 0003", []byte("a")), put("k", []byte("\x01-1 0 ~")),
+		{Deletes: []string{"~pk 0001"}}, put("~pk 0032", []byte("aaaab")), put("~pk 0033", []byte("a")), put("k", []byte("\x01-1 0 ~")),
 	} {
 		raw := memory.New()
 		s := storage.Split(raw)
