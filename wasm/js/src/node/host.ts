@@ -4,6 +4,7 @@ import { readFile } from "node:fs/promises";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import querystring from "node:querystring";
 import { type AlarmOptions, TimedSpace } from "../alarm.ts";
 import { MemoryBudget, MIB } from "../budget.ts";
 import type { Fields } from "../bytes.ts";
@@ -14,8 +15,19 @@ import { Database } from "./database.ts";
 import { listener, nodeTransport } from "./http.ts";
 
 const EXTENSION = ".db";
-/** Only such a name becomes a path. The module is stricter still. */
-const SAFE_NAME = /^[\w][\w.-]{0,127}$/;
+
+/** The name of a space's file, as in the Go back end. No two spaces share one, even where case is folded. */
+function fileOf(space: string): string {
+	const percent = (text: string) => Buffer.from(text).toString("hex").toUpperCase().replace(/../g, "%$&");
+	return space.replace(/^\.|[^a-z0-9._-]/gu, percent) + EXTENSION;
+}
+
+function spacesIn(directory: string): string[] {
+	return (existsSync(directory) ? readdirSync(directory) : []).flatMap((file) => {
+		const space = querystring.unescape(file.slice(0, -EXTENSION.length));
+		return space && fileOf(space) === file ? [space] : [];
+	});
+}
 
 /** Compiles a module from a file. */
 export async function loadModule(path: string | URL): Promise<WebAssembly.Module> {
@@ -74,10 +86,8 @@ export class NodeHost {
 
 	/** Looks at each space in the folder, goes on with its unfinished work and sets its timer. */
 	async resume(): Promise<void> {
-		const { directory } = this.#options;
-		for (const file of existsSync(directory) ? readdirSync(directory) : []) {
-			const name = file.slice(0, -EXTENSION.length);
-			if (file.endsWith(EXTENSION) && SAFE_NAME.test(name) && !this.#closed) await this.#space(name).wake();
+		for (const name of spacesIn(this.#options.directory)) {
+			if (!this.#closed) await this.#space(name).wake();
 		}
 	}
 
@@ -91,7 +101,6 @@ export class NodeHost {
 		const verdict = await this.#gate.check(request);
 		if (typeof verdict !== "string") return verdict;
 		if (this.#closed) return failure(new Refusal(503, "the host is closing"));
-		if (!SAFE_NAME.test(verdict)) return failure(new Refusal(400, "a space's name is letters, digits, '.', '_' and '-'"));
 		return this.#space(verdict).serve(request, signal);
 	};
 
@@ -121,7 +130,7 @@ export class NodeHost {
 			...this.#options,
 			budget: this.budget,
 			name,
-			path: join(this.#options.directory, name + EXTENSION),
+			path: join(this.#options.directory, fileOf(name)),
 			onDrop: () => {
 				// Later, because a request that is being suspended is not counted yet.
 				setImmediate(() => space.vacant && this.#spaces.get(name) === space && this.#spaces.delete(name));
