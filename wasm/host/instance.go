@@ -94,7 +94,7 @@ func (in *instance) run(code machine.Code) (err error) {
 		in.storagePorts = sqlport.Ports(db)
 	}
 	m, err := machine.Start(in.ctx, code, machine.Options{
-		MaxStep: o.MaxStep, MaxSent: int(min(o.MaxMemory, abi.MaxFrame)), Print: func(text string) { in.space.log.Warn(text) },
+		MaxStep: o.MaxStep, MaxSent: int(min(o.MaxMemory, abi.MaxFrame)), Print: func(text string) { in.space.log.Warn(plain(text)) },
 	})
 	if err != nil {
 		return err

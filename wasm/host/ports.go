@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
+	"unicode"
 
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/internal/host/abi"
@@ -18,7 +20,7 @@ func (in *instance) notice(port string, payload []byte) error {
 	switch port {
 	case abi.PortLog:
 		level := slog.Level(int8(r.U8()))
-		in.space.log.Log(in.ctx, level, string(r.Rest))
+		in.space.log.Log(in.ctx, level, plain(string(r.Rest)))
 	case abi.PortAlarm:
 		wake := storage.Wake(r.I64())
 		if err := r.Err(); err != nil {
@@ -29,6 +31,16 @@ func (in *instance) notice(port string, payload []byte) error {
 		in.space.noteChange()
 	}
 	return nil
+}
+
+// plain keeps what a module says from acting on a terminal, since slog's default prints it as it is.
+func plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
 }
 
 // accept starts on a request or a call from the module.

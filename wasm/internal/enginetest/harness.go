@@ -4,6 +4,7 @@
 package enginetest
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -61,7 +62,7 @@ func (s suite) open(t testing.TB, o host.Options) client {
 		o.Dir = t.TempDir()
 	}
 	o.CacheDir, o.MaxMemory, o.Vars = s.cache, 96<<20, map[string]string{"PERDURE_TOKEN": "master"}
-	o.Logger = slog.New(slog.DiscardHandler)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	h, err := s.opener(t.Context(), o)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, h.Close()) })

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -32,6 +33,7 @@ func Run(t *testing.T, opener Opener) {
 	t.Run("a refused request creates nothing", s.gate)
 	t.Run("only granted origins are reached", s.origins)
 	t.Run("no file or variable of the host is reached", s.noFiles)
+	t.Run("what the module says is logged as text", s.logging)
 	t.Run("a failing module is stopped and replaced", s.failures)
 	t.Run("work goes on by itself after a crash", s.recovery)
 	t.Run("a sleeping space holds nothing and wakes on time", s.sleeping)
@@ -147,6 +149,15 @@ func (s suite) noFiles(t *testing.T) {
 	}
 	c.fails("a/sql"+arg("SELECT 1; VACUUM INTO '"+outside+"'"), 400, "is not one statement")
 	require.NoFileExists(t, outside)
+}
+
+func (s suite) logging(t *testing.T) {
+	var log bytes.Buffer
+	c := s.open(t, host.Options{Logger: slog.New(slog.NewJSONHandler(&log, nil))})
+	c.get("a/print" + arg("\x1b[2J"))
+	require.NoError(t, c.Close())
+	require.Contains(t, log.String(), `"level":"WARN","msg":"printed `+"\ufffd"+`[2J","space":"a"`)
+	require.Contains(t, log.String(), `"level":"INFO","msg":"logged `+"\ufffd"+`[2J","space":"a"`)
 }
 
 func (s suite) badModules(t *testing.T) {

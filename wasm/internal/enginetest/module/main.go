@@ -128,6 +128,10 @@ func (a *app) do(ctx context.Context, action string, query url.Values, body io.R
 	case "port":
 		reply, err := a.guest.Call(ctx, arg, []byte("ping"))
 		return string(reply), err
+	case "print":
+		fmt.Println("printed", arg)
+		a.guest.Log(0, "logged "+arg)
+		return "", nil
 	case "read":
 		content, err := os.ReadFile(arg)
 		return string(content), err
