@@ -55,7 +55,7 @@ fresh: $(NPM)
 		before=$$(digest) && npm run --silent build && \
 		{ test "$$before" = "$$(digest)" || { echo "the committed bundles were stale; they are rebuilt now, so commit them"; exit 1; }; }
 
-$(NPM): package.json package-lock.json
+$(NPM): package-lock.json
 	npm ci --no-audit --no-fund
 	@touch $@
 

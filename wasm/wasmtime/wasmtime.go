@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -33,8 +32,9 @@ type code struct {
 func compile(_ context.Context, wasm []byte, cacheDir string) (_ machine.Code, err error) {
 	c, cached := &code{engine: wasmtime.NewEngine()}, filepath.Join(cacheDir, "module.cwasm")
 	if cacheDir != "" {
-		if _, err := os.Stat(cached); !errors.Is(err, fs.ErrNotExist) {
-			c.module, err = wasmtime.NewModuleDeserializeFile(c.engine, cached)
+		// The file is read and not mapped, or a later change to it would bring the process down.
+		if compiled, err := os.ReadFile(cached); err == nil {
+			c.module, err = wasmtime.NewModuleDeserialize(c.engine, compiled)
 			return c, err
 		}
 	}
