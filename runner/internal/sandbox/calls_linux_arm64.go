@@ -1,0 +1,9 @@
+package sandbox
+
+import "golang.org/x/sys/unix"
+
+const auditArch = unix.AUDIT_ARCH_AARCH64
+
+var legacyTimeCalls []uint32
+
+func addLegacyCalls(map[uint32]attributeCall) {}
