@@ -39,6 +39,7 @@ func TestKilledHostResumesByItself(t *testing.T) {
 			return server.requests.Load() == 2
 		})
 		require.Equal(t, "1", get(t, h, "Space-1/finished?count=1&wait=100"))
+		require.Contains(t, get(t, h, "Space-1/about"), " Space-1 ", "an instance that an alarm started knows its space")
 	})
 }
 
@@ -54,7 +55,7 @@ func TestSleepingWorkWakesAfterAKill(t *testing.T) {
 // An object is evicted in mid-run, and its alarm also fires early and twice. The work must finish, once.
 func TestEvictedObjectResumesAndSpareAlarmsDoNoHarm(t *testing.T) {
 	t.Parallel()
-	h := start(t, hosttest.Config{Kind: hosttest.Object, Heartbeat: quickBeat})
+	h := start(t, hosttest.Config{Kind: hosttest.Object, Heartbeat: quickBeat, BudgetMiB: oneInstance.BudgetMiB})
 	ring := func() hosttest.Stats {
 		fired := stats(t, h, "s").AlarmsFired
 		require.NoError(t, h.RingEarly(t.Context(), "s"))

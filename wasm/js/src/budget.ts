@@ -18,6 +18,8 @@ export interface BudgetOptions {
 }
 
 export interface Resident {
+	/** Set where the platform runs only one of a kind at a time: an earlier resident with this identity is dead. */
+	readonly identity?: string | undefined;
 	readonly live: boolean;
 	readonly memoryBytes: number;
 	/** Drops the idle instance. It is called on behalf of another, so it may do no I/O of the platform's. */
@@ -62,6 +64,9 @@ export class MemoryBudget {
 
 	/** Waits, in turn, until there is room for one more instance. */
 	async admit(resident: Resident): Promise<void> {
+		for (const other of resident.identity === undefined ? [] : this.#residents.keys()) {
+			if (other.identity === resident.identity) this.#forget(other);
+		}
 		if (this.#waiting.size === 0 && this.#makeRoom(INSTANCE_BYTES)) return this.#count(resident);
 		const refusal = new Refusal(503, "the host has no memory free for another space; try again shortly");
 		if (this.#waiting.size >= MAX_WAITING) throw refusal;

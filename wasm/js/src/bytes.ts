@@ -12,6 +12,8 @@ const decoder = new TextDecoder("utf-8", { fatal: false, ignoreBOM: true });
 export const encode = (text: string): Bytes => encoder.encode(text) as Bytes;
 export const decode = (bytes: Uint8Array): string => decoder.decode(bytes);
 
+export const malformed = (why: string): Error => new Error(`malformed ABI frame: ${why}`);
+
 export function join(chunks: readonly Bytes[]): Bytes {
 	if (chunks.length <= 1) return chunks[0] ?? EMPTY;
 	const joined = new Uint8Array(chunks.reduce((sum, chunk) => sum + chunk.length, 0));
@@ -111,7 +113,7 @@ export class Reader {
 	}
 
 	#skip(length: number): number {
-		if (length > this.#bytes.length - this.#at) throw new Error("malformed ABI frame: it is cut short");
+		if (length > this.#bytes.length - this.#at) throw malformed("it is cut short");
 		this.#at += length;
 		return this.#at - length;
 	}

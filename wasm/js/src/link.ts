@@ -1,7 +1,7 @@
 // The host's side of the ABI's exchanges: requests and calls in both directions, as frames.
 import { BodyMode, Kind } from "./abi.ts";
 import { Inflow, Outflow, type Suspension } from "./bodies.ts";
-import { type Bytes, decode, EMPTY, encode, type Fields, Reader, Writer } from "./bytes.ts";
+import { type Bytes, decode, EMPTY, encode, type Fields, malformed, Reader, Writer } from "./bytes.ts";
 import { describe, type HostRequest, type Source, sourceOf, type Transport } from "./http.ts";
 
 /**
@@ -36,6 +36,7 @@ interface Exchange {
 	resolve?(result: Answer | Suspension | Bytes): void;
 	reject?(error: Error): void;
 	cleanUp?(): void;
+	isCall?: boolean;
 }
 
 const EVENT_BUFFER = 16 << 10;
@@ -92,7 +93,10 @@ export class Link {
 	}
 
 	call(port: string, payload: Uint8Array): Promise<Bytes> {
-		return this.#begin<Bytes>((id) => this.#post(Kind.call, id, (frame) => frame.text(port).raw(payload)));
+		return this.#begin<Bytes>((id, exchange) => {
+			exchange.isCall = true;
+			this.#post(Kind.call, id, (frame) => frame.text(port).raw(payload));
+		});
 	}
 
 	/** Fails everything that is open. */
@@ -107,9 +111,11 @@ export class Link {
 			const kind = reader.u8();
 			const id = reader.u32();
 			const frame = new Reader(reader.bytes());
-			if (kind === Kind.call) this.#answer(id, frame.text(), frame.rest());
-			else if (kind === Kind.request) this.#fetch(id, frame);
-			else this.#continue(kind, id, frame);
+			const notice = kind === Kind.call && id === 0;
+			if (kind !== Kind.call && kind !== Kind.request) this.#continue(kind, id, frame);
+			else if (!notice && (id % 2 === 0 || this.#exchanges.has(id))) throw malformed(`id ${id} is not free for the guest`);
+			else if (kind === Kind.call) this.#answer(id, frame.text(), frame.rest());
+			else this.#fetch(id, frame);
 		}
 	}
 
@@ -117,12 +123,14 @@ export class Link {
 		const exchange = this.#exchanges.get(id);
 		switch (kind) {
 			case Kind.response:
+				if (exchange?.inflow || exchange?.isCall) throw malformed("a response that nothing waits for");
 				exchange?.resolve?.({ status: frame.u32(), headers: frame.fields(), body: this.#inflow(id, exchange) });
 				break;
 			case Kind.data:
 				exchange?.inflow?.push(frame.rest());
 				break;
 			case Kind.end:
+				if (exchange && !exchange.inflow) throw malformed("the end of a body that never began");
 				exchange?.inflow?.end();
 				if (exchange?.resolve) this.#finish(id);
 				break;
@@ -133,6 +141,7 @@ export class Link {
 				this.#finish(id, new Error(decode(frame.rest())));
 				break;
 			case Kind.reply:
+				if (exchange && !exchange.isCall) throw malformed("a reply to what is no call");
 				exchange?.resolve?.(frame.rest());
 				this.#finish(id);
 				break;
@@ -145,7 +154,7 @@ export class Link {
 				break;
 			}
 			default:
-				throw new Error(`malformed ABI frame: a guest sends no kind ${kind}`);
+				throw malformed(`a guest sends no kind ${kind}`);
 		}
 	}
 

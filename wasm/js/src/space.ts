@@ -36,6 +36,8 @@ export interface SpaceOptions extends HostOptions {
 	/** The kind of host, from which the module knows how it is stored. */
 	host: string;
 	name: string;
+	/** See {@link Resident.identity}. */
+	identity?: string;
 	/** Takes the space's wake time: Wake.never, Wake.busy or Unix milliseconds. */
 	onWake?(wake: number): void;
 	/** Called after a commit that suspended requests should hear of. */
@@ -62,6 +64,10 @@ export class Space implements Resident {
 
 	constructor(options: SpaceOptions) {
 		this.#options = options;
+	}
+
+	get identity(): string | undefined {
+		return this.#options.identity;
 	}
 
 	get live(): boolean {

@@ -5,7 +5,6 @@ package main
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -93,10 +92,12 @@ func (p *probe) route(ctx context.Context, r request, name string) error {
 		defer cancel()
 		<-ctx.Done()
 		return r.say(ctx.Err())
-	case "digest":
-		sum := sha256.New()
-		n, err := io.Copy(sum, r.Body)
-		return errors.Join(err, r.say(n, fmt.Sprintf(" %x", sum.Sum(nil))))
+	case "churn":
+		for range 2000 {
+			kept = append(kept[:0], make([]byte, 64<<10))
+		}
+		p.guest.Log(4, "churned")
+		return nil
 	case "fetch":
 		return relay(ctx, r)
 	case "port":
@@ -118,10 +119,6 @@ func (p *probe) route(ctx context.Context, r request, name string) error {
 	case "grow":
 		for {
 			kept = append(kept, make([]byte, 1<<20))
-		}
-	case "spin":
-		for {
-			time.Sleep(0)
 		}
 	}
 	e, err := p.space.Get(ctx)

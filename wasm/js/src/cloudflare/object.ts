@@ -64,6 +64,7 @@ export class SpaceObject<Env extends object = object> extends DurableObject<Env>
 		this.space = new Space({
 			...host,
 			host: "durable-object",
+			identity: ctx.id.toString(),
 			name: options.name ?? ctx.id.name ?? ctx.id.toString(),
 			ports: { ...host.ports, sql: sqlPort(storage) },
 			onWake: (wake) => this.#alarm.want(wake),
