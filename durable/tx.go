@@ -79,6 +79,9 @@ func (tx *Tx) In(scope string) *Tx {
 	return &Tx{state: tx.state, scope: scope}
 }
 
+// Detached returns the same transaction, in which a phase creates tasks that are not its children.
+func (tx *Tx) Detached() *Tx { return &Tx{state: tx.state, scope: tx.scope} }
+
 // Scope is the transaction's scope.
 func (tx *Tx) Scope() string { return tx.scope }
 

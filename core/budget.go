@@ -1,0 +1,200 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/model"
+)
+
+// Budget bounds spending, which is checked before each model request and includes retries,
+// compaction and subagents. A zero field takes the default, and a negative one means no limit.
+type Budget struct {
+	// Turns counts model requests.
+	Turns int64 `json:"turns,omitempty"`
+	// Tokens counts input and output, cached or not.
+	Tokens int64 `json:"tokens,omitempty"`
+	// USD counts only the requests whose price is known.
+	USD float64 `json:"usd,omitempty"`
+	// Seconds counts time at work. Waiting for a person, a signal or a deadline is free.
+	Seconds float64 `json:"seconds,omitempty"`
+}
+
+var (
+	defaultBudget      = Budget{Turns: 1000, Tokens: 200e6, USD: 50, Seconds: 12 * 3600}
+	defaultDailyBudget = Budget{Turns: 20_000, Tokens: 2e9, USD: 200, Seconds: 1000 * 3600}
+)
+
+func (b Budget) or(d Budget) Budget {
+	return Budget{cmp.Or(b.Turns, d.Turns), cmp.Or(b.Tokens, d.Tokens), cmp.Or(b.USD, d.USD), cmp.Or(b.Seconds, d.Seconds)}
+}
+
+func (b Budget) lower(by Budget) Budget {
+	return Budget{lower(b.Turns, by.Turns), lower(b.Tokens, by.Tokens), lower(b.USD, by.USD), lower(b.Seconds, by.Seconds)}
+}
+
+func lower[N int64 | float64](limit, by N) N {
+	if by > 0 && (limit < 0 || by < limit) {
+		return by
+	}
+	return limit
+}
+
+// usedUp names the limit that spend has reached, or returns nil.
+func (b Budget) usedUp(whose string, spend Spend) error {
+	var limit string
+	switch {
+	case b.Turns > 0 && spend.Turns >= b.Turns:
+		limit = fmt.Sprintf("%d turns", b.Turns)
+	case b.Tokens > 0 && spend.Input+spend.Output >= b.Tokens:
+		limit = fmt.Sprintf("%d tokens", b.Tokens)
+	case b.USD > 0 && spend.Cost.USD >= b.USD:
+		limit = fmt.Sprintf("$%g", b.USD)
+	case b.Seconds > 0 && spend.Seconds >= b.Seconds:
+		limit = fmt.Sprintf("%g seconds", b.Seconds)
+	default:
+		return nil
+	}
+	return fmt.Errorf("the %s budget of %s is used up", whose, limit)
+}
+
+// Spend is what has been used.
+type Spend struct {
+	Turns int64 `json:"turns"`
+	model.Usage
+	Cost    Cost    `json:"cost"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Cost is an amount in US dollars, part or all of which may be unknown.
+type Cost struct {
+	// USD is the cost of the requests whose price is known.
+	USD float64 `json:"usd,omitempty"`
+	// Unknown is true if any request went to a model without a known price.
+	Unknown bool `json:"unknown,omitempty"`
+}
+
+func (c Cost) String() string {
+	switch {
+	case c.Unknown && c.USD == 0:
+		return "unknown"
+	case c.Unknown:
+		return fmt.Sprintf("$%.4f + unknown", c.USD)
+	default:
+		return fmt.Sprintf("$%.4f", c.USD)
+	}
+}
+
+// Add returns the sum of two amounts.
+func (s Spend) Add(t Spend) Spend {
+	return Spend{
+		Turns: s.Turns + t.Turns,
+		Usage: model.Usage{
+			Input: s.Input + t.Input, Output: s.Output + t.Output,
+			CacheRead: s.CacheRead + t.CacheRead, CacheWrite: s.CacheWrite + t.CacheWrite,
+		},
+		Cost:    Cost{s.Cost.USD + t.Cost.USD, s.Cost.Unknown || t.Cost.Unknown},
+		Seconds: s.Seconds + t.Seconds,
+	}
+}
+
+func addSpend(byModel map[string]Spend, id string, spend Spend) map[string]Spend {
+	if byModel == nil {
+		byModel = map[string]Spend{}
+	}
+	byModel[id] = byModel[id].Add(spend)
+	return byModel
+}
+
+func requestSpend(m model.Model, u model.Usage) Spend {
+	spend := Spend{Turns: 1, Usage: u}
+	if price := m.Info().Price; price != nil {
+		spend.Cost.USD = price.Cost(u)
+	} else {
+		spend.Cost.Unknown = u != model.Usage{}
+	}
+	return spend
+}
+
+// Allowance is spending beside its budget.
+type Allowance struct {
+	Spend  Spend  `json:"spend"`
+	Budget Budget `json:"budget"`
+}
+
+// dayRecord is what the space has spent on one UTC day.
+type dayRecord struct {
+	Day   int64 `json:"day"`
+	Spend Spend `json:"spend"`
+}
+
+func today(now time.Time) int64 { return now.Unix() / 86400 }
+
+// A clock that jumps back must not grant a new day, so only a later day starts afresh.
+func spentToday(tx *durable.Tx) Spend {
+	if day, _ := dayDoc.Get(tx); day.Day >= today(tx.Now()) {
+		return day.Spend
+	}
+	return Spend{}
+}
+
+// Today returns what the space has spent in the current UTC day.
+func (s *Space) Today(ctx context.Context) (Allowance, error) {
+	a := Allowance{Budget: s.cfg.Agent.DailyBudget}
+	err := s.engine.View(ctx, func(tx *durable.Tx) error {
+		a.Spend = spentToday(tx)
+		return nil
+	})
+	return a, err
+}
+
+// poolRecord is the budget that a run shares with all that it causes. A run that causes nothing has
+// none, and keeps its spending in its own checkpoint.
+type poolRecord Allowance
+
+type poolRef struct {
+	Scope string `json:"scope"`
+	Key   string `json:"key"`
+}
+
+func (p *poolRef) get(tx *durable.Tx) (poolRecord, bool) {
+	if p == nil {
+		return poolRecord{}, false
+	}
+	return poolDocs.At(p.Key).Get(tx.In(p.Scope))
+}
+
+// checkShared checks the budgets that are not one run's alone.
+func (s *Space) checkShared(tx *durable.Tx, ref *poolRef) error {
+	if pool, ok := ref.get(tx); ok {
+		if err := pool.Budget.usedUp("run's", pool.Spend); err != nil {
+			return err
+		}
+	}
+	return s.cfg.Agent.DailyBudget.usedUp("space's daily", spentToday(tx))
+}
+
+func chargeShared(tx *durable.Tx, ref *poolRef, spend Spend) {
+	day := dayDoc.Edit(tx)
+	if now := today(tx.Now()); day.Day < now {
+		*day = dayRecord{Day: now}
+	}
+	day.Spend = day.Spend.Add(spend)
+	if pool, ok := ref.get(tx); ok {
+		pool.Spend = pool.Spend.Add(spend)
+		poolDocs.At(ref.Key).Set(tx.In(ref.Scope), pool)
+	}
+}
+
+// MarshalJSON writes no amount where none is known, so that a reader cannot take it for zero.
+func (c Cost) MarshalJSON() ([]byte, error) {
+	if c == (Cost{}) {
+		return []byte(`{"usd":0}`), nil
+	}
+	type plain Cost
+	return json.Marshal(plain(c))
+}

@@ -1,0 +1,144 @@
+package core
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/perdure/perdure/durable"
+)
+
+// Erased says what an erasure had to leave.
+type Erased struct {
+	// KeptBy names the forks that still hold part of the history. Erasing them removes the rest.
+	KeptBy []string `json:"kept_by,omitempty"`
+}
+
+type erasure struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+}
+
+type erasePhase struct{}
+
+var eraseTask = durable.NewTask(durable.Def[erasure, Erased]{
+	Name: "core.erase", Start: erasePhase{}, Phases: durable.Phases[erasure, Erased]{"erase": erasePhase{}},
+})
+
+// Delete stops the conversation and its subagents, and removes their text from the store and the
+// runner's journal. Once begun, it finishes even if ctx ends or the host dies. Files in the
+// workspace stay.
+func (c *Conversation) Delete(ctx context.Context) (Erased, error) {
+	var task durable.Ref[Erased]
+	err := c.space.engine.Update(ctx, func(tx *durable.Tx) error {
+		rec, err := c.read(tx)
+		if err != nil {
+			return err
+		}
+		members := family(tx, rec)
+		// All are marked before any is stopped, so that none reports to another.
+		for _, member := range members {
+			conversationDoc(member.Name).Edit(tx).Erasing = true
+		}
+		for _, member := range members {
+			c.space.abort(tx, conversationDoc(member.Name).Edit(tx), "the conversation was deleted", true)
+		}
+		task = eraseTask.CreateWith(tx, erasure{rec.Name, rec.ID}, durable.CreateOptions{Key: rec.ID})
+		return nil
+	})
+	if err != nil {
+		return Erased{}, err
+	}
+	return task.Wait(ctx, c.space.engine)
+}
+
+// family is a conversation and all the subagents below it.
+func family(tx *durable.Tx, rec *conversationRecord) []*conversationRecord {
+	members := []*conversationRecord{rec}
+	for i := 0; i < len(members); i++ {
+		for _, item := range subagentDocs.At(subagentPrefix+members[i].ID).List(tx, durable.Page{}) {
+			members = append(members, &item.Value)
+		}
+	}
+	return members
+}
+
+func (erasePhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) durable.Next {
+	s := SpaceFrom(ctx)
+	members := func(tx *durable.Tx) []*conversationRecord {
+		if rec, _ := conversationDoc(r.Input.Name).Get(tx); rec.ID == r.Input.ID {
+			return family(tx, &rec)
+		}
+		return nil
+	}
+	// Tasks get time to clean up. One that is blocked or will not end is removed without it.
+	waiting, cancel := context.WithTimeout(ctx, 2*stopPatience+10*time.Second)
+	defer cancel()
+	err := durable.Until(waiting, r, func(tx *durable.Tx) bool {
+		return !slices.ContainsFunc(members(tx), func(rec *conversationRecord) bool {
+			return slices.ContainsFunc(tx.In(rec.ID).Tasks(durable.TaskQuery{}), func(t durable.TaskInfo) bool { return t.Status != durable.Blocked })
+		})
+	})
+	if err != nil && waiting.Err() == nil {
+		return r.Retry(err)
+	}
+	return r.Commit(func(tx *durable.Tx) durable.Next {
+		var erased Erased
+		for _, rec := range members(tx) {
+			erased.KeptBy = append(erased.KeptBy, s.erase(tx, rec)...)
+		}
+		return r.Done(erased)
+	})
+}
+
+// erase removes one conversation that has no work left, and names the forks that keep entries of it.
+func (s *Space) erase(tx *durable.Tx, rec *conversationRecord) (keptBy []string) {
+	own := tx.In(rec.ID)
+	extensions, _ := s.installed()
+	for _, x := range extensions {
+		if x.Hooks.OnErase != nil {
+			x.Hooks.OnErase(own, s.describe(tx, rec))
+		}
+	}
+	if rec.Last != "" {
+		s.settle(tx, rec.Last, Cancelled, "the conversation was deleted", 0)
+	}
+	own.EraseScope()
+	conversationDoc(rec.Name).Delete(tx)
+	submissionDocs.At(submissionPrefix(rec.Name)).Clear(tx)
+	questionDocs.At(questionPrefix(rec)).Clear(tx)
+	for _, a := range rec.Ancestors {
+		forkDocs.At(a.ID + "/" + rec.ID).Delete(tx)
+		if _, erased := remainsDocs.At(a.ID).Get(tx); erased {
+			dropUninherited(tx, a.ID)
+		}
+	}
+	tx.Scrub()
+	tx.OnCommit(func() {
+		s.deactivate(rec.ID)
+		s.lives.clear(rec.ID)
+	})
+	return dropUninherited(tx, rec.ID)
+}
+
+// inherited returns how far the forks of a conversation reach into it, and their names.
+func inherited(tx *durable.Tx, id string) (last int64, forks []string) {
+	for _, item := range forkDocs.At(id+"/").List(tx, durable.Page{}) {
+		last, forks = max(last, item.Value.Last), append(forks, item.Value.Name)
+	}
+	slices.Sort(forks)
+	return last, forks
+}
+
+// dropUninherited removes the entries of an erased conversation that no living fork has.
+func dropUninherited(tx *durable.Tx, id string) (keptBy []string) {
+	last, forks := inherited(tx, id)
+	tx.In(id).DropLog(last+1, math.MaxInt64)
+	if len(forks) > 0 {
+		remainsDocs.At(id).Set(tx, true)
+	} else {
+		remainsDocs.At(id).Delete(tx)
+	}
+	return forks
+}

@@ -1,0 +1,223 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/model"
+)
+
+const (
+	// failuresBeforeFallback is how often the first model is tried where there is a second.
+	failuresBeforeFallback = 3
+	longestRetryAfter      = 24 * time.Hour
+	// keepWhileWaiting is the longest wait through which a run keeps its context in memory.
+	keepWhileWaiting = 5 * time.Second
+)
+
+// requestPhase asks the model for one reply.
+type requestPhase struct{ runState }
+
+func (p *requestPhase) Run(ctx context.Context, handle *runHandle) durable.Next {
+	r := newRun(ctx, handle, &p.runState)
+	if err := r.load(ctx); err != nil {
+		return r.Fail(err)
+	}
+	m, err := r.model()
+	if err != nil {
+		return r.Fail(err)
+	}
+	if next, ok := r.mend(); ok {
+		return next
+	}
+	req, err := r.buildRequest(ctx)
+	if err != nil {
+		return r.Fail(err)
+	}
+	estimate := r.estimate(req)
+	if next, ok := r.makeRoom(ctx, m, estimate); ok {
+		return next
+	}
+	messages := req.History.Len()
+	if err := r.profile.eachHook(func(h *Hooks) error {
+		if h.BeforeRequest == nil {
+			return nil
+		}
+		return h.BeforeRequest(ctx, r.conv, req)
+	}); err != nil {
+		return r.Fail(fmt.Errorf("a hook refused the request: %w", err))
+	}
+	if w := &r.active.window; w.history.Len() != messages {
+		*w = window{} // the hook changed the context itself, which must not outlast this request
+	}
+	release := r.startRelease(ctx)
+	x := &exchange{run: r, model: m, estimate: estimate, release: release}
+	if err := x.stream(ctx, req); err != nil {
+		return x.failed(ctx, err)
+	}
+	return x.replied(ctx)
+}
+
+// load reads the conversation, checks the budgets and brings the context up to date.
+func (r *run) load(ctx context.Context) error {
+	var last int64
+	w := &r.active.window
+	err := r.View(ctx, func(tx *durable.Tx) (err error) {
+		if r.rec, err = r.conv.read(tx); err != nil {
+			return err
+		}
+		if last = tx.LogEnd(); w.stale(r.rec) {
+			b, kind := r.rec.boundary(tx, r.rec.Boundary)
+			w.restart(r.rec.Boundary, b, kind)
+		}
+		return cmp.Or(r.budget().usedUp("run's", r.total()), r.space.checkShared(tx, r.Pool))
+	})
+	if err == nil {
+		err = w.catchUp(ctx, r.space, r.rec, last)
+	}
+	if err != nil {
+		*w = window{}
+		return err
+	}
+	if r.Gauge == (gauge{}) && !r.Fallback {
+		r.Gauge = r.rec.Gauge
+	}
+	return nil
+}
+
+// mend stores whatever must come before the request: steering messages, or a user's turn where the
+// context does not end in one.
+func (r *run) mend() (durable.Next, bool) {
+	w := &r.active.window
+	needsTurn := w.endsInReply || w.history.Len() == 0
+	if !needsTurn && !hasSteering(r.rec) {
+		return durable.Next{}, false
+	}
+	return r.Commit(func(tx *durable.Tx) durable.Next {
+		if !r.steer(tx) && needsTurn {
+			r.note(tx, "Continue.")
+		}
+		r.abandonPartial(tx, "")
+		return r.Goto(r.again())
+	}), true
+}
+
+func (r *run) again() runPhase { return &requestPhase{*r.runState} }
+
+func (r *run) buildRequest(ctx context.Context) (req *model.Request, err error) {
+	settings := &r.rec.Settings
+	if r.profile, err = r.space.profile(ctx, r.conv, settings); err != nil {
+		return nil, err
+	}
+	r.space.probeEnv(ctx, r.active, r.profile)
+	req = &model.Request{
+		Tools: r.profile.specs(r.active.env), History: r.active.window.history, CacheKey: r.rec.ID,
+		Thinking: cmp.Or(settings.Thinking, r.space.cfg.Agent.Thinking), AnswerSchema: r.Input.AnswerSchema,
+	}
+	req.Instructions, err = r.profile.instructions(ctx, r.conv, r.active, settings)
+	return req, err
+}
+
+// estimate is the size of a request in tokens.
+func (r *run) estimate(req *model.Request) int {
+	size := len(req.Instructions)
+	for _, t := range req.Tools {
+		size += len(t.Name) + len(t.Description) + len(t.Schema)
+	}
+	return size/4 + r.active.window.tokens
+}
+
+// exchange is one request and what came of it.
+type exchange struct {
+	*run
+	model    model.Model
+	estimate int
+	release  *release
+	reply    *model.Reply
+	partial  partial
+}
+
+func (x *exchange) stream(ctx context.Context, req *model.Request) (err error) {
+	if x.Recovered() {
+		if err := x.Update(ctx, func(tx *durable.Tx) error {
+			x.abandonPartial(tx, "")
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	id := x.model.Info().ID
+	ctx, end := x.space.observe(ctx, Span{Kind: SpanRequest, Conversation: x.rec.ID, Run: x.ID, Model: id})
+	live := x.space.lives.begin(x.rec.ID, x.active.window.next-1, x.space.engine.NewID())
+	defer x.partial.stop()
+	x.reply, err = x.model.Stream(ctx, req, func(d model.Delta) {
+		live.write(d)
+		x.partial.keep(ctx, x.run, live)
+	})
+	if err != nil {
+		end(SpanEnd{Failure: failureClass(err)})
+		return err
+	}
+	if x.reply.Usage == (model.Usage{}) {
+		// A server that reports nothing must not make the budget endless.
+		x.reply.Usage = model.Usage{Input: int64(x.estimate), Output: int64(x.reply.Message.Tokens())}
+	}
+	end(SpanEnd{Spend: requestSpend(x.model, x.reply.Usage), Stop: x.reply.Stop})
+	x.space.log.Debug("model replied", "run", x.ID, "model", id, "input", x.reply.Usage.Input, "output", x.reply.Usage.Output)
+	return nil
+}
+
+// bill charges the request, and one more if a crash may have cut an earlier try short.
+func (x *exchange) bill(tx *durable.Tx, usage model.Usage) {
+	spend := requestSpend(x.model, usage)
+	if x.Recovered() {
+		spend.Turns++
+	}
+	x.charge(tx, x.model.Info().ID, spend)
+	x.release.collect(x.run)
+}
+
+// failed decides what follows a request that got no reply.
+func (x *exchange) failed(ctx context.Context, err error) durable.Next {
+	if interrupted(ctx, err) {
+		return x.Fail(err)
+	}
+	failure := &model.Error{Kind: model.Fatal}
+	errors.As(err, &failure)
+	agent := &x.space.cfg.Agent
+	x.space.log.Warn("model request failed", "run", x.ID, "kind", failure.Kind, "status", failure.Status)
+	return x.Commit(func(tx *durable.Tx) durable.Next {
+		x.bill(tx, failure.Usage)
+		x.abandonPartial(tx, x.space.lives.text(x.rec.ID))
+		tx.OnCommit(func() { x.space.lives.clear(x.rec.ID) })
+		x.Failures++
+		switch {
+		case failure.Kind == model.Overflow:
+			return x.overflowed(tx, x.model, failure)
+		case agent.Fallback != "" && !x.Fallback &&
+			(failure.Kind == model.Fatal || x.Failures >= min(failuresBeforeFallback, agent.Retry.Attempts)):
+			x.Fallback, x.Failures, x.Gauge = true, 0, gauge{}
+			return x.Goto(x.again())
+		case failure.Kind == model.Fatal:
+			return x.giveUp(tx, err.Error())
+		case x.Failures >= agent.Retry.Attempts:
+			return x.giveUp(tx, fmt.Sprintf("%v (after %d attempts)", err, x.Failures))
+		}
+		pause := agent.Retry.First << min(x.Failures-1, 20)
+		pause = max(min(pause, agent.Retry.Max), min(failure.RetryAfter, longestRetryAfter))
+		if pause > keepWhileWaiting {
+			tx.OnCommit(func() { x.space.deactivate(x.rec.ID) })
+		}
+		return x.Sleep(pause, x.again()).Note(fmt.Sprintf("retrying in %v: %v", pause, err))
+	})
+}
+
+// giveUp fails the run in a commit that also holds what it has spent.
+func (r *run) giveUp(tx *durable.Tx, reason string) durable.Next {
+	r.conclude(tx, Failed, reason, 0)
+	return r.Done(struct{}{})
+}

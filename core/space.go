@@ -1,0 +1,200 @@
+// Package core is the agent: conversations, runs, tool calls, approvals, compaction and budgets,
+// kept durable by package durable.
+//
+// A [Space] holds conversations. A [Conversation] is an append-only list of entries. A
+// [Submission] is an input handed to it, and a run is the turns that answer it.
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/model"
+	"github.com/perdure/perdure/storage"
+)
+
+// Config joins an agent to a platform. Only Store and Models are required.
+type Config struct {
+	Agent Agent
+	Store storage.Store
+	// Models returns the model with that id, or the default one for "". See also [OneModel].
+	Models func(id string) (model.Model, error)
+	// Env returns where shell and file tools act. Without one they report an error.
+	Env func(*durable.Engine) env.Env
+	// HTTP carries the requests of models, environments and tools.
+	HTTP fetch.Client
+	// Logger and Observer get events, never message text.
+	Logger   *slog.Logger
+	Observer Observer
+	// Park, if positive, is how long a call waits in memory for a command. After that it parks
+	// until the runner calls back, or a timer fires.
+	Park time.Duration
+	// CallbackURL is the address that reaches [Space.Callback] when a token is appended.
+	CallbackURL string
+	// Engine holds the options of the durable engine. Its tasks, logger and inbox are set here.
+	Engine durable.Options
+}
+
+// OneModel is a [Config.Models] that answers every id with m.
+func OneModel(m model.Model) func(string) (model.Model, error) {
+	return func(string) (model.Model, error) { return m, nil }
+}
+
+// Space is one store with its owner. Its methods are safe for concurrent use.
+type Space struct {
+	cfg    Config
+	engine *durable.Engine
+	env    env.Env // nil if there is none
+	log    *slog.Logger
+	lives  lives
+
+	mu         sync.Mutex
+	extensions []Extension // replaced whole, never changed; the first is the agent's own
+	revision   int         // of extensions
+	models     map[string]model.Model
+	active     map[string]*active // by conversation id
+}
+
+type spaceKey struct{}
+
+// SpaceFrom returns the space of the tool, hook or task that was given ctx, or nil.
+func SpaceFrom(ctx context.Context) *Space {
+	s, _ := ctx.Value(spaceKey{}).(*Space)
+	return s
+}
+
+// Open opens a space and resumes its unfinished work. The space closes the store.
+func Open(ctx context.Context, cfg Config) (*Space, error) {
+	if cfg.Store == nil || cfg.Models == nil {
+		return nil, errors.New("core: a Config needs a Store and Models")
+	}
+	a := &cfg.Agent
+	a.Budget, a.DailyBudget = a.Budget.or(defaultBudget), a.DailyBudget.or(defaultDailyBudget)
+	a.Retry = durable.RetryPolicy{
+		Attempts: cmp.Or(a.Retry.Attempts, defaultRetry.Attempts),
+		First:    cmp.Or(a.Retry.First, defaultRetry.First),
+		Max:      cmp.Or(a.Retry.Max, defaultRetry.Max),
+	}
+	s := &Space{
+		cfg: cfg, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		extensions: append([]Extension{{Tools: a.Tools, Hooks: a.Hooks, Tasks: a.Tasks}}, a.Extensions...),
+		models:     map[string]model.Model{}, active: map[string]*active{},
+	}
+	if err := errors.Join(checkExtensions(s.extensions), checkRules(a.Approvals)); err != nil {
+		return nil, errors.Join(err, cfg.Store.Close())
+	}
+	opts := cfg.Engine
+	opts.Logger, opts.Inbox = s.log, s.applyPosted
+	opts.Tasks = []durable.Definition{runTask, compactTask, releaseTask, eraseTask}
+	for _, x := range s.extensions {
+		opts.Tasks = append(opts.Tasks, x.Tasks...)
+	}
+	s.engine = durable.New(s.Context(ctx), cfg.Store, opts)
+	if cfg.Env != nil {
+		s.env = cfg.Env(s.engine)
+	}
+	if err := s.engine.Start(ctx); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Context adds what the space's own tools find in theirs: the space and its HTTP client.
+func (s *Space) Context(ctx context.Context) context.Context {
+	if s.cfg.HTTP != nil {
+		ctx = fetch.WithClient(ctx, s.cfg.HTTP)
+	}
+	return context.WithValue(ctx, spaceKey{}, s)
+}
+
+// Engine runs the space's tasks, and holds its documents.
+func (s *Space) Engine() *durable.Engine { return s.engine }
+
+// Close stops the work in progress, which resumes at the next opening, and closes the store.
+func (s *Space) Close() error { return s.engine.Close() }
+
+// Install adds an extension, or replaces the one of that name. Runs use it from their next turn.
+func (s *Space) Install(x Extension) error {
+	s.mu.Lock()
+	next := slices.Clone(s.extensions)
+	if i := slices.IndexFunc(next, func(old Extension) bool { return old.Name == x.Name }); i > 0 {
+		next[i] = x
+	} else {
+		next = append(next, x)
+	}
+	err := checkExtensions(next)
+	if err == nil {
+		s.extensions = next
+		s.revision++
+	}
+	s.mu.Unlock()
+	if err == nil {
+		s.engine.Register(x.Tasks...)
+	}
+	return err
+}
+
+// Uninstall removes an extension. Its tasks that are under way still finish.
+func (s *Space) Uninstall(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.extensions = slices.DeleteFunc(slices.Clone(s.extensions), func(x Extension) bool { return name != "" && x.Name == name })
+	s.revision++
+}
+
+func (s *Space) installed() ([]Extension, int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.extensions, s.revision
+}
+
+func checkExtensions(extensions []Extension) error {
+	names, tools := map[string]bool{}, map[string]bool{}
+	for _, x := range extensions {
+		if names[x.Name] {
+			return fmt.Errorf("%w: each extension needs a name of its own, and %q is not one", ErrInvalid, x.Name)
+		}
+		names[x.Name] = true
+		for _, t := range x.Tools {
+			if t.run == nil {
+				return fmt.Errorf("%w: the tool %q was not made by NewTool or NewRawTool", ErrInvalid, t.Name)
+			} else if tools[t.Name] {
+				return fmt.Errorf("%w: two tools are named %q", ErrInvalid, t.Name)
+			}
+			tools[t.Name] = true
+		}
+	}
+	return nil
+}
+
+// Model returns the model with that id, or the agent's own for "".
+func (s *Space) Model(id string) (model.Model, error) {
+	const mostKept = 64
+	id = cmp.Or(id, s.cfg.Agent.Model)
+	s.mu.Lock()
+	m := s.models[id]
+	s.mu.Unlock()
+	if m != nil {
+		return m, nil
+	}
+	m, err := s.cfg.Models(id)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.models) >= mostKept {
+		clear(s.models)
+	}
+	s.models[id] = m
+	return m, nil
+}

@@ -1,0 +1,231 @@
+package core
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/model"
+)
+
+// stepRecord is one stored step of a call. When the tool runs again, the step gives what it gave before.
+type stepRecord struct {
+	// What identifies the step, so that a tool that takes another path the second time is caught.
+	What     string          `json:"what"`
+	Done     bool            `json:"done,omitempty"`
+	Value    json.RawMessage `json:"value,omitempty"`
+	TimedOut bool            `json:"timed_out,omitempty"`
+	Until    int64           `json:"until,omitempty"`
+	Op       *binding        `json:"op,omitempty"`
+	Call     *callState      `json:"call,omitempty"`
+}
+
+type step struct {
+	stepRecord
+	call  *Call
+	key   string
+	found bool // it was stored by an earlier run of the tool
+}
+
+func (c *Call) nextStep(ctx context.Context, what string) (*step, error) {
+	if c.top.waiting != nil {
+		return nil, ErrParked
+	}
+	if c.steps++; c.steps > MaxStepsPerCall {
+		return nil, fmt.Errorf("%w: a call may store at most %d steps", ErrLimit, MaxStepsPerCall)
+	}
+	return c.loadStep(ctx, c.key+"-"+strconv.Itoa(c.steps), what)
+}
+
+func (c *Call) loadStep(ctx context.Context, key, what string) (*step, error) {
+	s := &step{call: c, key: key}
+	if c.top.snapshot().Stepped {
+		if err := c.turn.View(ctx, func(tx *durable.Tx) error {
+			s.stepRecord, s.found = stepDocs.At(s.key).Get(tx)
+			return nil
+		}); err != nil {
+			return nil, engineError(err)
+		}
+	}
+	if s.found && s.What != what {
+		return nil, fmt.Errorf("the tool %s took another path when it ran again: step %d was %q and is now %q", c.Tool, c.steps, s.What, what)
+	}
+	s.What = what
+	return s, nil
+}
+
+// save stores the step, in one commit with whatever else change does.
+func (s *step) save(ctx context.Context, change func(tx *durable.Tx)) error {
+	return engineError(s.call.save(ctx, func(tx *durable.Tx) {
+		change(tx)
+		s.put(tx)
+	}))
+}
+
+func (s *step) put(tx *durable.Tx) {
+	s.call.top.state.Stepped = true
+	stepDocs.At(s.key).Set(tx, s.stepRecord)
+}
+
+func (s *step) finish(tx *durable.Tx, value any) {
+	raw, err := json.Marshal(value)
+	if err != nil {
+		tx.Fail(err)
+	}
+	s.Done, s.Value = true, raw
+}
+
+func stepValue[T any](s *step, err error) (value T, _ error) {
+	if err == nil {
+		err = json.Unmarshal(s.Value, &value)
+	}
+	return value, err
+}
+
+// Step runs fn and stores its value, so that when the tool runs again it gets the value back. A
+// crash between the two runs fn again. An error is not stored.
+func Step[T any](ctx context.Context, call *Call, name string, fn func() (T, error)) (T, error) {
+	s, err := call.nextStep(ctx, "step "+name)
+	if err == nil && !s.Done {
+		var value T
+		if value, err = fn(); err == nil {
+			err = s.save(ctx, func(tx *durable.Tx) { s.finish(tx, value) })
+		}
+	}
+	return stepValue[T](s, err)
+}
+
+// Commit runs fn exactly once, in a transaction of the call's conversation, and stores its value
+// with its changes. Tasks that it creates end with the run, unless they are background tasks.
+func Commit[T any](ctx context.Context, call *Call, name string, fn func(tx *durable.Tx) (T, error)) (T, error) {
+	s, err := call.nextStep(ctx, "commit "+name)
+	if err == nil && !s.Done {
+		err = s.save(ctx, func(tx *durable.Tx) {
+			value, err := fn(tx)
+			if err != nil {
+				tx.Fail(err)
+			}
+			s.finish(tx, value)
+		})
+	}
+	return stepValue[T](s, err)
+}
+
+// Await returns the value of a signal that was sent to the call's ID, or [ErrTimeout]. Until one
+// of them is due it returns [ErrParked], which the tool passes on. A timeout of zero means none.
+func Await[T any](ctx context.Context, call *Call, signal durable.Signal[T], timeout time.Duration) (T, error) {
+	s, err := call.nextStep(ctx, "await "+signal.Name())
+	if err == nil {
+		err = s.await(ctx, wait{Signal: signal.For(call.key).Name(), Note: noteSignal}, timeout, nil)
+	}
+	return stepValue[T](s, err)
+}
+
+// AwaitTask returns the result of a task, and [ErrParked] until it has ended. See [Commit].
+func AwaitTask[Out any](ctx context.Context, call *Call, task durable.Ref[Out]) (out Out, err error) {
+	s, err := call.nextStep(ctx, "task "+string(task.ID))
+	if err == nil {
+		err = s.await(ctx, wait{Signal: task.Ended().Name(), Note: noteSignal}, 0, nil)
+	}
+	if err != nil {
+		return out, err
+	}
+	var outcome error
+	if err := call.turn.View(ctx, func(tx *durable.Tx) error {
+		out, outcome = task.Result(tx)
+		return nil
+	}); err != nil {
+		return out, engineError(err)
+	}
+	return out, outcome
+}
+
+// Sleep returns [ErrParked] until d has passed since it was first called.
+func (c *Call) Sleep(ctx context.Context, d time.Duration) error {
+	s, err := c.nextStep(ctx, "sleep")
+	if err == nil {
+		err = s.await(ctx, wait{Note: noteSignal}, max(d, 1), nil)
+	}
+	if errors.Is(err, ErrTimeout) {
+		return nil
+	}
+	return err
+}
+
+// await takes the signal or parks. begin runs in the commit that first stores the step.
+func (s *step) await(ctx context.Context, w wait, timeout time.Duration, begin func(tx *durable.Tx)) error {
+	if !s.Done {
+		err := s.save(ctx, func(tx *durable.Tx) {
+			if !s.found && timeout != 0 {
+				s.Until = tx.Now().Add(timeout + time.Millisecond - 1).UnixMilli()
+			}
+			if !s.found && begin != nil {
+				begin(tx)
+			}
+			if w.Signal != "" {
+				s.Value, s.Done = durable.RawSignal(w.Signal).Take(tx)
+			}
+			s.TimedOut = !s.Done && s.Until != 0 && s.Until <= tx.Now().UnixMilli()
+			s.Done = s.Done || s.TimedOut
+		})
+		if err != nil {
+			return err
+		}
+	}
+	switch w.Until = s.Until; {
+	case !s.Done:
+		return s.call.park(w)
+	case s.TimedOut:
+		return ErrTimeout
+	}
+	return nil
+}
+
+// Invoke calls another tool, through the same hooks and approvals as a call of the model's, and
+// stores the result. A tool that fails gives a failed result. Pass any error on: it may be [ErrParked].
+func (c *Call) Invoke(ctx context.Context, tool string, args any) (Result, error) {
+	raw, err := json.Marshal(args)
+	if err != nil {
+		return Result{}, err
+	}
+	if string(raw) == "null" {
+		raw = []byte("{}")
+	}
+	if c.depth() >= MaxNesting {
+		return Result{}, fmt.Errorf("%w: calls may be nested at most %d deep", ErrLimit, MaxNesting)
+	}
+	s, err := c.nextStep(ctx, "call "+head(tool, 64)+" "+digest(string(raw), 6))
+	if err != nil || s.Done {
+		return stepValue[Result](s, err)
+	}
+	if s.Call == nil {
+		s.Call = &callState{}
+	}
+	nested := c.turn.newCall(s.key, model.Call{Name: tool, Args: raw}, s.Call, c)
+	nested.persist = s.put
+	result, err := nested.execute(ctx, "", true)
+	if errors.Is(err, ErrParked) {
+		if err := s.save(ctx, func(*durable.Tx) { s.Call.Started = false }); err != nil {
+			c.top.waiting = nil
+			return Result{}, err
+		}
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	return stepValue[Result](s, s.save(ctx, func(tx *durable.Tx) {
+		s.Call = nil
+		s.finish(tx, result)
+	}))
+}
+
+func (c *Call) depth() (n int) {
+	for ; c.parent != nil; c = c.parent {
+		n++
+	}
+	return n
+}

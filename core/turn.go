@@ -1,0 +1,381 @@
+package core
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/model"
+)
+
+// callsPhase runs the calls of one reply.
+type callsPhase struct {
+	runState
+	// Reply is the position of the entry that holds the calls.
+	Reply int64       `json:"reply"`
+	Calls []callState `json:"calls"`
+	// Logged counts the calls whose results are in the history, where they go in call order.
+	Logged  int    `json:"logged,omitempty"`
+	Handoff string `json:"handoff,omitempty"`
+	// Held is true once a result has been kept aside, because an earlier call was slower.
+	Held bool `json:"held,omitempty"`
+	// Parked is when the phase began to wait for work that counts as its own.
+	Parked int64 `json:"parked,omitempty"`
+}
+
+// callState is the stored progress of one call.
+type callState struct {
+	// Args are set once hooks have seen them, or a person is asked about them. They are final.
+	Args json.RawMessage `json:"args,omitempty"`
+	// Asked is true once approval was sought, and Cleared once nothing more stands in the way.
+	Asked   bool `json:"asked,omitempty"`
+	Cleared bool `json:"cleared,omitempty"`
+	// Started is the intent: it is stored before the tool runs, and cleared when the tool parks.
+	Started bool `json:"started,omitempty"`
+	// Plain is true while the call does nothing but follow one operation.
+	Plain bool `json:"plain,omitempty"`
+	Done  bool `json:"done,omitempty"`
+
+	// The rest is kept only for the model's own calls, on behalf of those nested in them.
+	Wait      *wait     `json:"wait,omitempty"`
+	Op        *binding  `json:"op,omitempty"`   // the first operation, which needs no step
+	Open      []binding `json:"open,omitempty"` // later ones that are under way
+	Stepped   bool      `json:"stepped,omitempty"`
+	Subagents []string  `json:"subagents,omitempty"`
+	// Outage is when the runner stopped answering, and Polls counts the looks at a long command.
+	Outage int64 `json:"outage,omitempty"`
+	Polls  int   `json:"polls,omitempty"`
+}
+
+// wait is what a parked call waits for: the first of a signal and a deadline.
+type wait struct {
+	Signal string `json:"signal,omitempty"`
+	Until  int64  `json:"until,omitempty"`
+	Note   string `json:"note"`
+}
+
+func (c *callState) operations() []binding {
+	if c.Op == nil {
+		return c.Open
+	}
+	return append([]binding{*c.Op}, c.Open...)
+}
+
+// Reattaching is true if no code but Perdure's own was running.
+func (p *callsPhase) Reattaching() bool {
+	return !slices.ContainsFunc(p.Calls, func(c callState) bool { return !c.Done && !c.Plain && c.Wait == nil })
+}
+
+// turn is a calls phase at work.
+type turn struct {
+	*run
+	phase *callsPhase
+	calls []model.Call
+	// resultBytes bounds the text of one result.
+	resultBytes int
+
+	// mu guards the phase, which the calls' goroutines change and store. It is taken inside
+	// transactions, never around them.
+	mu sync.Mutex
+
+	// These belong to the phase's own goroutine.
+	running  []bool
+	inFlight int
+	outcomes chan outcome
+}
+
+type outcome struct {
+	index  int
+	result Result
+	wait   *wait // if the call parked
+	err    error // if the engine stopped it
+}
+
+func (p *callsPhase) Run(ctx context.Context, handle *runHandle) durable.Next {
+	t := &turn{run: newRun(ctx, handle, &p.runState), phase: p, running: make([]bool, len(p.Calls))}
+	t.outcomes = make(chan outcome, len(p.Calls))
+	if err := t.load(ctx); err != nil {
+		return t.Fail(err)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer t.join(cancel)
+	for {
+		if err := t.launch(ctx); err != nil {
+			return t.Fail(err)
+		}
+		ended, err := t.collect(ctx)
+		if err != nil {
+			return t.Fail(err)
+		}
+		if t.inFlight == 0 && !t.hasMoreToStart(ended) {
+			return t.Commit(func(tx *durable.Tx) durable.Next {
+				t.store(tx, ended)
+				return t.leave(tx)
+			})
+		}
+		if len(ended) > 0 {
+			if err := t.save(ctx, func(tx *durable.Tx) { t.store(tx, ended) }); err != nil {
+				return t.Fail(err)
+			}
+		}
+	}
+}
+
+// join waits for the calls' goroutines, so that none outlives its phase.
+func (t *turn) join(cancel func()) {
+	for cancel(); t.inFlight > 0; t.inFlight-- {
+		<-t.outcomes
+	}
+}
+
+func (t *turn) load(ctx context.Context) error {
+	p := t.phase
+	err := t.View(ctx, func(tx *durable.Tx) (err error) {
+		if t.rec, err = t.conv.read(tx); err != nil {
+			return err
+		}
+		if t.calls = t.active.calls; t.active.callsAt != p.Reply {
+			m := t.rec.entry(tx, p.Reply).Message
+			if m == nil || len(m.Calls) != len(p.Calls) {
+				return missingEntry(p.Reply)
+			}
+			t.calls = m.Calls
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if p.Parked != 0 {
+		t.began, p.Parked = fromMillis(p.Parked), 0
+	}
+	// A token is about four bytes, so as many bytes as tokens make a quarter of the window.
+	t.resultBytes = 128 << 10
+	if m, err := t.model(); err == nil {
+		t.resultBytes = min(t.Gauge.window(m), MaxMessageBytes/4)
+	}
+	t.profile, err = t.space.profile(ctx, t.conv, &t.rec.Settings)
+	return err
+}
+
+// save changes the phase and stores it, in one commit with whatever else change does.
+func (t *turn) save(ctx context.Context, change func(tx *durable.Tx)) error {
+	return t.Update(ctx, func(tx *durable.Tx) error {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		change(tx)
+		t.Save(tx, t.phase)
+		return nil
+	})
+}
+
+// launch starts every call that can go on.
+func (t *turn) launch(ctx context.Context) error {
+	if err := t.unpark(ctx); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	ready := t.startable(nil)
+	alone := len(ready) == 1 && len(t.calls) == 1
+	t.mu.Unlock()
+	for _, i := range ready {
+		t.running[i] = true
+		t.inFlight++
+		if alone {
+			t.outcomes <- t.runCall(ctx, i)
+		} else {
+			go func() { t.outcomes <- t.runCall(ctx, i) }()
+		}
+	}
+	return nil
+}
+
+// startable lists the calls that nothing holds back, once the given outcomes are taken into account.
+func (t *turn) startable(ended []outcome) (ready []int) {
+	inLine := false
+	for i := range t.phase.Calls {
+		call := &t.phase.Calls[i]
+		done, parked := call.Done, call.Wait != nil
+		if j := slices.IndexFunc(ended, func(o outcome) bool { return o.index == i }); j >= 0 {
+			done, parked = ended[j].wait == nil, ended[j].wait != nil
+		}
+		if done {
+			continue
+		}
+		tool := t.profile.tool(t.calls[i].Name)
+		sequential := tool != nil && tool.Sequential
+		if !t.running[i] && !parked && (!sequential || !inLine) {
+			ready = append(ready, i)
+		}
+		inLine = inLine || sequential
+	}
+	return ready
+}
+
+func (t *turn) hasMoreToStart(ended []outcome) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.startable(ended)) > 0
+}
+
+func (t *turn) waits() (waits []*wait) {
+	for _, call := range t.phase.Calls {
+		if call.Wait != nil {
+			waits = append(waits, call.Wait)
+		}
+	}
+	return waits
+}
+
+// unpark ends the waits that are over. That is stored by the commit that takes the signal, or
+// found again after a crash.
+func (t *turn) unpark(ctx context.Context) error {
+	t.mu.Lock()
+	parked := len(t.waits()) > 0
+	t.mu.Unlock()
+	if !parked {
+		return nil
+	}
+	return t.Update(ctx, func(tx *durable.Tx) error {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		_, nudged := nudgeSignal.Take(tx)
+		for i := range t.phase.Calls {
+			w := t.phase.Calls[i].Wait
+			switch {
+			case w == nil:
+			case w.Until != 0 && w.Until <= tx.Now().UnixMilli(),
+				w.Signal == nudgeSignal.Name() && nudged,
+				w.Signal != "" && durable.RawSignal(w.Signal).Arrived(tx):
+				t.phase.Calls[i].Wait = nil
+			}
+		}
+		return nil
+	})
+}
+
+// collect waits until a call ends or parks, or a parked one may be due, and takes what has come.
+func (t *turn) collect(ctx context.Context) (ended []outcome, err error) {
+	if t.inFlight == 0 {
+		return nil, nil
+	}
+	var due <-chan time.Time
+	var signalled <-chan struct{}
+	t.mu.Lock()
+	if waits := t.waits(); len(waits) > 0 {
+		signalled = t.Signalled()
+		if until := earliest(waits); !until.IsZero() {
+			timer := time.NewTimer(until.Sub(t.space.engine.Now()))
+			defer timer.Stop()
+			due = timer.C
+		}
+	}
+	t.mu.Unlock()
+	select {
+	case o := <-t.outcomes:
+		ended = append(ended, o)
+	case <-due:
+	case <-signalled:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	for len(t.outcomes) > 0 {
+		ended = append(ended, <-t.outcomes)
+	}
+	for _, o := range ended {
+		t.running[o.index] = false
+		t.inFlight--
+		err = errors.Join(err, o.err)
+	}
+	return ended, err
+}
+
+func earliest(waits []*wait) time.Time {
+	var until int64
+	for _, w := range waits {
+		if w.Until != 0 && (until == 0 || w.Until < until) {
+			until = w.Until
+		}
+	}
+	return fromMillis(until)
+}
+
+func heldKey(index int) string { return strconv.Itoa(index) }
+
+// store records outcomes. A result joins the history when all earlier calls have theirs.
+func (t *turn) store(tx *durable.Tx, ended []outcome) {
+	p := t.phase
+	fresh := map[int]Result{}
+	for _, o := range ended {
+		call := &p.Calls[o.index]
+		if o.wait != nil {
+			call.Wait, call.Started = o.wait, false
+			continue
+		}
+		*call = callState{Done: true, Stepped: call.Stepped}
+		fresh[o.index] = o.result
+		if o.result.Handoff != "" {
+			p.Handoff = o.result.Handoff
+		}
+	}
+	for ; p.Logged < len(p.Calls) && p.Calls[p.Logged].Done; p.Logged++ {
+		result, ok := fresh[p.Logged]
+		if delete(fresh, p.Logged); !ok {
+			result = heldResult(tx, p.Logged)
+		}
+		t.say(tx, KindTool, result.message(t.calls[p.Logged]))
+	}
+	for index, result := range fresh {
+		raw, _ := json.Marshal(result) // bounded made it valid
+		heldDocs.At(heldKey(index)).Set(tx, raw)
+		p.Held = true
+	}
+}
+
+// leave ends the phase: on to the next request, or parked, holding nothing.
+func (t *turn) leave(tx *durable.Tx) durable.Next {
+	p := t.phase
+	t.clockOut(tx.Now())
+	if p.Logged < len(p.Calls) {
+		return t.park(tx)
+	}
+	if p.Held || slices.ContainsFunc(p.Calls, func(c callState) bool { return c.Stepped }) {
+		dropTurn(tx, t.rec)
+	}
+	tx.ForgetSignals()
+	t.markWorkspaceUsed(tx)
+	if p.Handoff != "" {
+		appendBoundary(tx, t.record(tx), KindReset, Boundary{Summary: p.Handoff})
+	}
+	t.steer(tx)
+	tx.OnCommit(func() { t.space.lives.clear(t.rec.ID) })
+	return t.Goto(t.again())
+}
+
+func (t *turn) park(tx *durable.Tx) durable.Next {
+	waits := t.waits()
+	var signals []durable.AnySignal
+	note := waits[0].Note
+	for _, w := range waits {
+		if w.Signal != "" {
+			signals = append(signals, durable.RawSignal(w.Signal))
+		}
+		if w.Note == noteCommand {
+			t.phase.Parked = tx.Now().UnixMilli()
+		}
+		if w.Note == notePerson || note == noteCommand {
+			note = w.Note
+		}
+	}
+	until := earliest(waits)
+	if until.IsZero() || until.Sub(tx.Now()) > keepWhileWaiting {
+		tx.OnCommit(func() { t.space.deactivate(t.rec.ID) })
+	}
+	tx.OnCommit(func() { t.space.lives.clear(t.rec.ID) })
+	return t.AwaitAny(signals, until, t.phase).Note(note)
+}
