@@ -2,11 +2,16 @@ package host
 
 import (
 	"os"
+	"runtime/debug"
 	"syscall"
 	"unsafe"
 
 	"github.com/perdure/perdure/internal/host/abi"
 )
+
+// gcPercent trades some speed for memory, which a module never gives back and which objects share.
+// It also lowers the heap at which collection starts, from 4 MiB to 1.6, still above a first answer's.
+const gcPercent = 40
 
 var (
 	guest  *Guest
@@ -19,7 +24,10 @@ type iovec struct{ address, length uint32 }
 
 // Register names the function that makes the module's [App]. It is called while package variables
 // initialise, since a module's main never runs. Each instance calls start once.
-func Register(start func(*Guest, Settings) App) { guest = New(start) }
+func Register(start func(*Guest, Settings) App) {
+	debug.SetGCPercent(gcPercent)
+	guest = New(start)
+}
 
 //go:wasmimport perdure receive
 //go:noescape
