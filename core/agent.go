@@ -26,6 +26,9 @@ type Agent struct {
 	Approvals []Rule
 	// Budget bounds each run, and DailyBudget the whole space for each UTC day.
 	Budget, DailyBudget Budget
+	// MaxRuns, if positive, is how many runs may be at work in the space before new ones queue.
+	// Subagents do not count, nor does a run while it waits for a person or a signal.
+	MaxRuns int
 	// NoCompaction keeps the whole history in the context, however long it grows.
 	NoCompaction bool
 	// Retry says how often a failing model request is sent. The default is 10 attempts, with

@@ -106,6 +106,7 @@ func (s *Space) erase(tx *durable.Tx, rec *conversationRecord) (keptBy []string)
 	}
 	own.EraseScope()
 	conversationDoc(rec.Name).Delete(tx)
+	s.fillSlots(tx, "")
 	submissionDocs.At(submissionPrefix(rec.Name)).Clear(tx)
 	questionDocs.At(questionPrefix(rec)).Clear(tx)
 	for _, a := range rec.Ancestors {

@@ -16,7 +16,7 @@ type ConversationInfo struct {
 	ID string `json:"id"`
 	// Title is the start of the first message.
 	Title string `json:"title,omitempty"`
-	// Status is [Idle], [Running] or [Waiting], and Reason says what a run waits for.
+	// Status is [Idle], [Queued], [Running] or [Waiting], and Reason says what a run waits for.
 	Status Status `json:"status"`
 	Reason string `json:"reason,omitempty"`
 	// Parent is the conversation that started this subagent.
@@ -75,6 +75,8 @@ func (s *Space) describe(tx *durable.Tx, rec *conversationRecord) ConversationIn
 		if info.Status == Failed {
 			info.Status = Idle
 		}
+	} else if len(rec.Queue) > 0 {
+		info.Status = Queued
 	}
 	return info
 }

@@ -211,7 +211,7 @@ func (r *run) conclude(tx *durable.Tx, status Status, reason string, answer int6
 	}
 	r.handOver(tx, nil)
 	rec.Run = ""
-	r.space.startNext(tx, rec)
+	r.space.offer(tx, rec)
 	total, s, a, more := r.total(), r.space, r.active, rec.Run != ""
 	task, _ := tx.Task(r.ID)
 	tx.OnCommit(func() {

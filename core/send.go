@@ -115,6 +115,7 @@ var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 func (s *Space) admit(tx *durable.Tx, name string, in *Input) error {
 	rec, exists := conversationDoc(name).Get(tx)
 	_, busy := tx.Task(rec.Run)
+	busy = busy || rec.Run == "" && len(rec.Queue) > 0
 	switch {
 	case !exists && in.Continue, !exists && strings.HasPrefix(name, subagentPrefix):
 		return notFound("conversation", name)
@@ -158,7 +159,7 @@ func (s *Space) submit(tx *durable.Tx, c *Conversation, in *Input, sub submissio
 	rec.Queue = append(rec.Queue, queued{id, in.WhenBusy == Steer})
 	rec.Updated = sub.Created
 	if !s.running(tx, rec) {
-		s.startNext(tx, rec)
+		s.offer(tx, rec)
 	}
 	return nil
 }
@@ -175,11 +176,8 @@ func take(tx *durable.Tx, rec *conversationRecord, id string) (sub *submissionRe
 	return sub, in, raw
 }
 
-// startNext begins a run for the first queued submission, if there is one.
+// startNext begins a run for the first queued submission.
 func (s *Space) startNext(tx *durable.Tx, rec *conversationRecord) {
-	if len(rec.Queue) == 0 {
-		return
-	}
 	id := rec.Queue[0].ID
 	rec.Queue = rec.Queue[1:]
 	sub, in, _ := take(tx, rec, id)

@@ -372,6 +372,9 @@ func (t *turn) park(tx *durable.Tx) durable.Next {
 			note = w.Note
 		}
 	}
+	if note == notePerson || note == noteSignal {
+		t.space.fillSlots(tx, t.rec.Name)
+	}
 	until := earliest(waits)
 	if until.IsZero() || until.Sub(tx.Now()) > keepWhileWaiting {
 		tx.OnCommit(func() { t.space.deactivate(t.rec.ID) })
