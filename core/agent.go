@@ -84,6 +84,11 @@ type Settings struct {
 	Extensions []string `json:"extensions,omitzero"`
 	// Budget lowers the agent's budget for each run. It cannot raise it.
 	Budget Budget `json:"budget,omitzero"`
+	// Approvals hold back calls that the agent's rules would let through. They cannot let more through.
+	Approvals []Rule `json:"approvals,omitempty"`
+	// Folder names where tools act, on a host that has several folders. See [env.WithFolder].
+	// Leaving it empty keeps the one that the conversation has.
+	Folder string `json:"folder,omitempty"`
 }
 
 var defaultRetry = durable.RetryPolicy{Attempts: 10, First: time.Second, Max: 2 * time.Minute}

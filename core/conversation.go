@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -62,7 +63,7 @@ func (c *Conversation) ensure(tx *durable.Tx) (*conversationRecord, error) {
 
 func (s *Space) newConversation(tx *durable.Tx, name string) conversationRecord {
 	now := tx.Now().UnixMilli()
-	return conversationRecord{ID: s.engine.NewID(), Name: name, Created: now, Updated: now}
+	return conversationRecord{ID: s.engine.NewID(), Name: name, Created: now, Updated: now, Settings: Settings{Folder: s.cfg.Folder}}
 }
 
 // Update stores entries, documents and tasks of this conversation in one commit. See
@@ -101,6 +102,7 @@ func (c *Conversation) Configure(ctx context.Context, settings Settings) error {
 			if rec.Settings.Model != settings.Model {
 				rec.Gauge = gauge{}
 			}
+			settings.Folder = cmp.Or(settings.Folder, rec.Settings.Folder)
 			rec.Settings = settings
 		}
 		return err
@@ -113,8 +115,11 @@ func (s *Space) checkSettings(settings *Settings) error {
 	if !slices.Contains(levels, settings.Thinking) {
 		return fmt.Errorf("%w: thinking is off, low, medium or high, not %.40q", ErrInvalid, settings.Thinking)
 	}
-	if len(settings.Instructions) > maxInstructions || len(settings.Tools) > maxNames || len(settings.Extensions) > maxNames {
-		return fmt.Errorf("%w: settings may have 1 MiB of instructions, and name %d tools or extensions", ErrLimit, maxNames)
+	if len(settings.Instructions) > maxInstructions || len(settings.Tools) > maxNames || len(settings.Extensions) > maxNames || len(settings.Approvals) > maxNames {
+		return fmt.Errorf("%w: settings may have 1 MiB of instructions, and %d tools, extensions or rules", ErrLimit, maxNames)
+	}
+	if err := cmp.Or(checkRules(settings.Approvals), checkName("folder", cmp.Or(settings.Folder, "-"))); err != nil {
+		return err
 	}
 	for _, name := range settings.Tools {
 		if err := checkName("tool name", name); err != nil {

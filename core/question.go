@@ -147,14 +147,13 @@ func (c *Call) Ask(ctx context.Context, question string, choices ...string) (str
 
 // seekApproval returns nil if the call may run.
 func (c *Call) seekApproval(ctx context.Context, state callState) error {
-	space := c.turn.space
-	action := space.decide(c.tool, c.Args, nil)
+	action := c.turn.decide(c.tool, c.Args, nil)
 	for action == "" {
 		info, err := c.envInfo(ctx)
 		if errors.Is(err, env.ErrUnreachable) {
 			err = c.waitForRunner(ctx, err, false)
 		} else if err == nil {
-			action = space.decide(c.tool, c.Args, info)
+			action = c.turn.decide(c.tool, c.Args, info)
 		}
 		if err != nil {
 			return err

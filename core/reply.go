@@ -127,7 +127,7 @@ func (x *exchange) plan(calls []model.Call) []callState {
 		}
 		behind := inLine && tool.Sequential
 		inLine = inLine || tool.Sequential
-		if !behind && x.space.decide(tool, call.Args, x.active.env) == Allow {
+		if !behind && x.decide(tool, call.Args, x.active.env) == Allow {
 			intents[i] = callState{Cleared: true, Started: true, Plain: tool.Replay == Reattach}
 		}
 	}

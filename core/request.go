@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/model"
 )
 
@@ -27,6 +28,7 @@ func (p *requestPhase) Run(ctx context.Context, handle *runHandle) durable.Next 
 	if err := r.load(ctx); err != nil {
 		return r.Fail(err)
 	}
+	ctx = env.WithFolder(ctx, r.rec.Settings.Folder)
 	m, err := r.model()
 	if err != nil {
 		return r.Fail(err)

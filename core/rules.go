@@ -46,9 +46,18 @@ func checkRules(rules []Rule) error {
 }
 
 // decide returns "" if the answer depends on an environment that is not known yet.
-func (s *Space) decide(tool *Tool, args json.RawMessage, info *env.Info) Action {
+func (r *run) decide(tool *Tool, args json.RawMessage, info *env.Info) Action {
+	action, own := r.space.decide(tool, args, info), firstRule(r.rec.Settings.Approvals, tool, args)
+	if action != Deny && (own == Ask || own == Deny) {
+		return own
+	}
+	return action
+}
+
+// firstRule returns the action of the first rule that matches, or "".
+func firstRule(rules []Rule, tool *Tool, args json.RawMessage) Action {
 	var values map[string]json.RawMessage
-	for _, rule := range s.cfg.Agent.Approvals {
+	for _, rule := range rules {
 		if !matches(rule.Tool, tool.Name) {
 			continue
 		}
@@ -59,7 +68,13 @@ func (s *Space) decide(tool *Tool, args json.RawMessage, info *env.Info) Action 
 			return rule.Action
 		}
 	}
-	switch {
+	return ""
+}
+
+func (s *Space) decide(tool *Tool, args json.RawMessage, info *env.Info) Action {
+	switch ruled := firstRule(s.cfg.Agent.Approvals, tool, args); {
+	case ruled != "":
+		return ruled
 	case tool.Ask:
 		return Ask
 	case !tool.Shell || s.env == nil:

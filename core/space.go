@@ -40,6 +40,8 @@ type Config struct {
 	Park time.Duration
 	// CallbackURL is the address that reaches [Space.Callback] when a token is appended.
 	CallbackURL string
+	// Folder is the [Settings.Folder] that new conversations start with.
+	Folder string
 	// Engine holds the options of the durable engine. Its tasks, logger and inbox are set here.
 	Engine durable.Options
 }

@@ -76,6 +76,7 @@ func (t *turn) inherit(s Settings) Settings {
 	own := t.rec.Settings
 	s.Model, s.Thinking = cmp.Or(s.Model, own.Model), cmp.Or(s.Thinking, own.Thinking)
 	s.Instructions = cmp.Or(s.Instructions, own.Instructions)
+	s.Folder, s.Approvals = own.Folder, own.Approvals
 	if s.Extensions == nil {
 		s.Extensions = own.Extensions
 	} else {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/model"
 )
 
@@ -102,7 +103,7 @@ func (p *callsPhase) Run(ctx context.Context, handle *runHandle) durable.Next {
 	if err := t.load(ctx); err != nil {
 		return t.Fail(err)
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(env.WithFolder(ctx, t.rec.Settings.Folder))
 	defer t.join(cancel)
 	for {
 		if err := t.launch(ctx); err != nil {
@@ -159,7 +160,7 @@ func (t *turn) load(ctx context.Context) error {
 	if m, err := t.model(); err == nil {
 		t.resultBytes = min(t.Gauge.window(m), MaxMessageBytes/4)
 	}
-	t.profile, err = t.space.profile(ctx, t.conv, &t.rec.Settings)
+	t.profile, err = t.space.profile(env.WithFolder(ctx, t.rec.Settings.Folder), t.conv, &t.rec.Settings)
 	return err
 }
 

@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/perdure/perdure/internal/envwire"
 )
 
 // gate decides which requests reach the runner.
@@ -67,7 +69,7 @@ func (g *gate) admit(w http.ResponseWriter, req *http.Request) bool {
 	}
 	if origin != "" && req.Method == http.MethodOptions { // a preflight never has the token
 		header.Set("Access-Control-Allow-Methods", "GET, POST")
-		header.Set("Access-Control-Allow-Headers", "authorization, content-type")
+		header.Set("Access-Control-Allow-Headers", "authorization, content-type, "+envwire.FolderHeader)
 		header.Set("Access-Control-Allow-Private-Network", "true")
 		header.Set("Access-Control-Max-Age", "600")
 		w.WriteHeader(http.StatusNoContent)

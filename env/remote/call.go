@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"time"
 
 	"github.com/perdure/perdure/env"
@@ -63,6 +64,9 @@ func (c *client) call(ctx context.Context, path string, body func() any, output 
 
 func (c *client) attempt(ctx context.Context, path string, body func() any, progress func(envwire.Frame)) (last envwire.Frame, err error) {
 	request := &fetch.Request{URL: c.URL + path, Header: fetch.Header{"authorization": "Bearer " + c.Token}}
+	if folder := env.Folder(ctx); folder != "" {
+		request.Header[envwire.FolderHeader] = url.QueryEscape(folder)
+	}
 	if body != nil {
 		data, err := json.Marshal(body())
 		if err != nil {

@@ -11,6 +11,9 @@ import (
 	"github.com/perdure/perdure/env"
 )
 
+// FolderHeader carries [env.Folder], for a host that puts several runners behind one address.
+const FolderHeader = "perdure-folder"
+
 // The runner's routes. Each answers with lines of JSON, one [Frame] a line.
 const (
 	PathInfo    = "/v1/info"
