@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	maxCallback      = 1024 // bytes
 	callbackLook     = 100 * time.Millisecond
 	callbackAttempts = 6 // with pauses that double from a second
 	callbackTimeout  = 30 * time.Second

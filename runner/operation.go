@@ -89,6 +89,9 @@ func (o *operation) open() (err error) {
 	if err := envwire.CheckID(o.Op); err != nil {
 		return err
 	}
+	if len(o.Callback) > maxCallback {
+		return fmt.Errorf("%w: the callback URL is over the limit of %d bytes", envwire.ErrInvalid, maxCallback)
+	}
 	j := o.runner.journal
 	if o.record, err = j.Open(o.ID, 0); !errors.Is(err, fs.ErrNotExist) {
 		return unavailable(err)

@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// sandboxHome is where a mount namespace shows the private home folder.
-	sandboxHome = "/home/perdure"
+	// sandboxHome is where a mount namespace shows the private home folder: inside no grant.
+	sandboxHome = "/perdure/home"
 	// tasksPerProcess leaves room for threads under the kernel's hard limit, which counts them too.
 	tasksPerProcess = 8
 	// gitIdentity lets git commit in a home folder that has none of the user's settings.
@@ -36,6 +36,10 @@ func (r *Runner) Weakness() string {
 	switch level, err := r.level(); {
 	case err != nil:
 		return err.Error()
+	case level == env.SandboxReduced && !sandbox.Scoped():
+		return "the sandbox has no namespaces, and the kernel is older than 6.12: commands cannot use even loopback without a network grant, and can list and signal this user's processes"
+	case level == env.SandboxFull && r.config.Grants.Network && !sandbox.Scoped():
+		return "on this kernel, the network grant also lets commands reach abstract Unix sockets, such as the X server's"
 	case level == env.SandboxReduced:
 		return "the sandbox has no namespaces: commands cannot use even loopback without a network grant, and can list the machine's processes"
 	case level == env.SandboxNone:
@@ -118,7 +122,10 @@ func (r *Runner) specFor(level env.Sandbox, workspace, command string) (supervis
 		}
 	}
 	p := &spec.Policy
-	p.Paths = append(p.Paths, home, temp, sandbox.Path{Source: folder, Target: folder, Writable: true})
+	if !slices.Contains(p.Paths, sandbox.Path{Source: temp.Target, Target: temp.Target, Writable: true}) {
+		p.Paths = append(p.Paths, temp) // unless the machine's own /tmp is granted
+	}
+	p.Paths = append(p.Paths, home, sandbox.Path{Source: folder, Target: folder, Writable: true})
 	slices.SortStableFunc(p.Paths, func(a, b sandbox.Path) int { return len(a.Target) - len(b.Target) })
 	if given := r.config.Workspace; given != "" && given != folder {
 		p.Links[given] = folder

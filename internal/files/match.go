@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"regexp"
@@ -22,8 +23,9 @@ const (
 // pattern is a regular expression with its clues: plain texts, one of which is in every match.
 // Looking for those first is many times faster than running the expression over every line.
 type pattern struct {
-	regexp *regexp.Regexp
-	clues  []string
+	regexp  *regexp.Regexp
+	program *syntax.Prog
+	clues   []string
 	// folded says that the clues are in lower case and must be looked for in lower-cased text.
 	folded bool
 }
@@ -45,6 +47,9 @@ func compilePattern(a env.Grep) (*pattern, error) {
 	}
 	p := &pattern{}
 	if p.regexp, err = regexp.Compile(source); err != nil {
+		return nil, err
+	}
+	if p.program, err = syntax.Compile(tree.Simplify()); err != nil {
 		return nil, err
 	}
 	if p.clues = p.cluesOf(tree); shortest(p.clues) < minClue {
@@ -101,9 +106,18 @@ func shortest(clues []string) (length int) {
 
 func lowerASCII(to, text []byte) []byte {
 	to = append(to[:0], text...)
-	for i, c := range to {
+	rest := to
+	// Eight bytes at a time: each sum sets the top bit of the bytes from that letter up.
+	for ; len(rest) >= 8; rest = rest[8:] {
+		const each = 0x0101010101010101
+		word := binary.LittleEndian.Uint64(rest)
+		low := word & (0x7f * each)
+		upper := (low + (0x80-'A')*each) &^ (low + (0x7f-'Z')*each) &^ word & (0x80 * each)
+		binary.LittleEndian.PutUint64(rest, word|upper>>2)
+	}
+	for i, c := range rest {
 		if c-'A' < 26 {
-			to[i] = c + 'a' - 'A'
+			rest[i] = c + 'a' - 'A'
 		}
 	}
 	return to
@@ -112,14 +126,17 @@ func lowerASCII(to, text []byte) []byte {
 // matcher finds matching lines for one goroutine.
 type matcher struct {
 	*pattern
-	text []byte
+	automaton *automaton
+	text      []byte
 	// haystack is where clues are looked for; it is nil if they are of no use for this text.
 	haystack, lowered []byte
 	// ahead holds where each clue is next found, so that none is looked for twice in one stretch.
 	ahead [maxClues]int
 }
 
-func (p *pattern) newMatcher() *matcher { return &matcher{pattern: p} }
+func (p *pattern) newMatcher() *matcher {
+	return &matcher{pattern: p, automaton: newAutomaton(p.program)}
+}
 
 func (m *matcher) load(text []byte) {
 	m.text, m.haystack = text, text
@@ -148,7 +165,7 @@ func (m *matcher) next(ctx context.Context, position int) int {
 			position += bytes.LastIndexByte(m.text[position:at], '\n') + 1
 		}
 		line, next := lineAt(m.text, position)
-		if m.regexp.Match(line) {
+		if matched, known := m.automaton.match(line); matched || !known && m.regexp.Match(line) {
 			return position
 		}
 		position = next

@@ -49,7 +49,8 @@ type Set struct {
 // Resolve finds the paths on this machine.
 func Resolve(request Request) (*Set, error) {
 	s := &Set{Links: map[string]string{}, unsafe: []string{request.Workspaces, Actual(request.Workspaces)}}
-	for _, path := range request.Hidden {
+	// A sandbox has its own /proc and /dev, which a grant of / must not cover.
+	for _, path := range append([]string{"/proc", "/dev"}, request.Hidden...) {
 		s.hidden = append(s.hidden, Actual(path))
 	}
 	for _, path := range slices.Concat(request.Read, request.Write) {

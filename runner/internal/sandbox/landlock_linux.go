@@ -40,6 +40,9 @@ func landlockABI() int {
 	return int(abi)
 }
 
+// Scoped reports whether Landlock can keep signals and abstract Unix sockets within the sandbox.
+func Scoped() bool { return landlockABI() >= landlockScopes }
+
 func handledBy(abi int) unix.LandlockRulesetAttr {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1}
 	if abi >= landlockTruncate {

@@ -41,7 +41,6 @@ func supervise() error {
 	rec := record.Record{File: os.NewFile(fdRecord, "record")}
 	slot, live := os.NewFile(fdSlot, "slot"), os.NewFile(fdOutput, "output")
 	defer record.Unlock(rec.File)
-	defer record.Unlock(slot)
 
 	claimed := make(chan error, 1)
 	go func() { claimed <- claim(rec) }() // the disk works while the sandbox is built
@@ -58,7 +57,8 @@ func supervise() error {
 	if prepareErr == nil {
 		end = c.run()
 	}
-	return finish(rec, live, end, &c.output)
+	record.Unlock(slot) // first, so that whoever sees the result finds the slot free
+	return finish(rec, end, &c.output)
 }
 
 func claim(rec record.Record) error {
@@ -70,17 +70,13 @@ func claim(rec record.Record) error {
 
 // finish need not wait for the disk: if the machine dies and the result is lost, the claim
 // remains, and the outcome is reported as unknown.
-func finish(rec record.Record, live *os.File, end record.End, output *excerpt.Buffer) error {
+func finish(rec record.Record, end record.End, output *excerpt.Buffer) error {
 	endErr := rec.Add(record.State{End: &end})
 	result := Result(end, output.String(), output.Truncated())
-	if rec.Add(record.State{Result: &result}) == nil {
-		return nil
+	if rec.Add(record.State{Result: &result}) != nil {
+		return endErr // on a full disk, the end and the live output must do
 	}
-	_ = live.Truncate(0) // the disk may be full, and the excerpt matters more
-	if rec.Add(record.State{Result: &result}) == nil {
-		return nil
-	}
-	return endErr
+	return nil
 }
 
 // cancelWatcher returns a cheap test for whether someone has asked for a cancellation.
