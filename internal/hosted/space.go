@@ -16,6 +16,7 @@ import (
 	"github.com/perdure/perdure/internal/sqlport"
 	"github.com/perdure/perdure/storage"
 	"github.com/perdure/perdure/storage/d1"
+	"github.com/perdure/perdure/storage/indexeddb"
 )
 
 // ErrReleased means that the host has let go of the space. Another instance carries on.
@@ -107,12 +108,17 @@ func (s *Space[T]) start() (*opened[T], error) {
 	options := durable.Options{Logger: s.log, OnDemand: true, HostAlarms: true}
 	store := announcedStore{announcer: s.announcer, onCommit: func() {}}
 	exec := sqlport.Executor{Host: s.guest}
+	relaxed := s.settings.Vars["PERDURE_SYNCHRONOUS"] == "normal"
 	var lease *lease
 	switch s.settings.Host {
 	case abi.HostObject:
 		store.Store = d1.Object(exec)
 	case abi.HostFile:
-		store.Store = d1.File(exec, d1.FileOptions{Relaxed: s.settings.Vars["PERDURE_SYNCHRONOUS"] == "normal"})
+		store.Store = d1.File(exec, d1.FileOptions{Relaxed: relaxed})
+	case abi.HostBrowser:
+		store.Store = indexeddb.New(func(ctx context.Context, payload []byte) ([]byte, error) {
+			return s.guest.Call(ctx, abi.PortIndexedDB, payload)
+		}, indexeddb.Options{Relaxed: relaxed})
 	case abi.HostD1:
 		var err error
 		if lease, err = newLease(exec, s.settings, s.releaseSoon); err != nil {

@@ -41,7 +41,7 @@ func (h *Host) command(ctx context.Context) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, dir := range []string{"wasm/js/src", "wasm/js/src/node", "wasm/js/src/cloudflare", "internal/hosttest/node", "internal/hosttest/workerd"} {
+	for _, dir := range []string{"wasm/js/src", "wasm/js/src/node", "wasm/js/src/browser", "internal/hosttest/page", "wasm/js/src/cloudflare", "internal/hosttest/node", "internal/hosttest/workerd"} {
 		dependOn(filepath.Join(root, dir))
 	}
 	if err := os.MkdirAll(filepath.Join(h.Dir, "objects"), 0o700); err != nil {
@@ -62,6 +62,8 @@ func (h *Host) command(ctx context.Context) (*exec.Cmd, error) {
 		return nodeCommand(ctx, "miniflare.ts", s)
 	case Node:
 		return nodeCommand(ctx, "serve.ts", s)
+	case Chromium:
+		return nodeCommand(ctx, "chromium.ts", s)
 	case Wrangler:
 		return wranglerCommand(ctx, s)
 	}
@@ -76,7 +78,7 @@ func nodeCommand(ctx context.Context, script string, s settings) (*exec.Cmd, err
 	cmd, err := Tool(ctx, "node", filepath.Join("internal", "hosttest", "node", script))
 	if err == nil {
 		// In the environment and not the arguments, which any user can read.
-		cmd.Env = append(cmd.Env, "SETTINGS="+string(encoded))
+		cmd.Env = append(cmd.Env, "SETTINGS="+string(encoded), "CHROMIUM="+os.Getenv("CHROMIUM"))
 	}
 	return cmd, err
 }

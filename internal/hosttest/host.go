@@ -1,8 +1,8 @@
 //go:build !wasip1
 
 // Package hosttest runs a module on the real JavaScript hosts, on loopback: workerd with Durable
-// Objects or D1, wrangler dev, and Node. A host can be killed and started again on the same address
-// and storage.
+// Objects or D1, wrangler dev, Node and Chromium. A host can be killed and started again on the same
+// address and storage.
 package hosttest
 
 import (
@@ -32,6 +32,9 @@ const (
 	D1 Kind = "d1"
 	// Node is the Node host. Its spaces are in the folder "spaces" of [Config.Dir].
 	Node Kind = "node"
+	// Chromium is the browser host in a headless Chromium, whose page's API is relayed from [Host.URL].
+	// That URL is also the page's origin, which a model's server or a runner must admit.
+	Chromium Kind = "chromium"
 	// Wrangler is wrangler dev on the Worker as it is shipped. It has no [Host.Stats] or [Host.Evict].
 	Wrangler Kind = "wrangler"
 )

@@ -11,6 +11,8 @@ const { outputFiles } = await build({
 		"wasm/js/dist/index": "wasm/js/src/index.ts",
 		"wasm/js/dist/cloudflare": "wasm/js/src/cloudflare/index.ts",
 		"wasm/js/dist/node": "wasm/js/src/node/index.ts",
+		"wasm/js/dist/browser": "wasm/js/src/browser/index.ts",
+		"wasm/js/dist/browser-worker": "wasm/js/src/browser/worker.ts",
 		"workers/dist/object": "workers/src/object.ts",
 		"workers/dist/d1": "workers/src/d1.ts",
 	},

@@ -54,6 +54,8 @@ const (
 	// PortLock and PortUnlock take and free the lock beside a database file.
 	PortLock   = "lock"
 	PortUnlock = "unlock"
+	// PortIndexedDB runs a transaction. Package indexeddb has its format.
+	PortIndexedDB = "indexeddb"
 	// PortAlarm takes a notice: the space's wake time, as an i64.
 	PortAlarm = "alarm"
 	// PortChanged takes an empty notice: suspended requests should be asked again.

@@ -22,6 +22,7 @@ import (
 	"github.com/perdure/perdure/internal/sqlport"
 	"github.com/perdure/perdure/storage"
 	"github.com/perdure/perdure/storage/d1"
+	"github.com/perdure/perdure/storage/indexeddb"
 	"github.com/perdure/perdure/storage/storagetest"
 )
 
@@ -162,6 +163,10 @@ func (p *probe) conform(ctx context.Context, c storagetest.Case) error {
 		switch p.settings.Host {
 		case abi.HostObject:
 			return d1.Object(exec), nil
+		case abi.HostBrowser:
+			return indexeddb.New(func(ctx context.Context, payload []byte) ([]byte, error) {
+				return p.guest.Call(ctx, abi.PortIndexedDB, payload)
+			}, indexeddb.Options{Relaxed: true}), nil
 		case abi.HostD1:
 			return d1.Shared(exec, d1.SharedOptions{Space: p.settings.Space, MaxQueries: 100_000})
 		}

@@ -1,0 +1,132 @@
+// The IndexedDB port. The operations are the module's; a host only runs them, each call as one transaction.
+import { type Bytes, EMPTY, Reader, Writer } from "../bytes.ts";
+
+const Mode = { read: 0, strict: 1, relaxed: 2 } as const;
+const Op = { get: 0, scan: 1, expect: 2, clear: 3, delete: 4, put: 5 } as const;
+const PREFIX = "perdure:";
+const ROWS = "rows";
+
+/** The names of the spaces that this origin has stored. */
+export async function storedSpaces(): Promise<string[]> {
+	return (await indexedDB.databases()).flatMap(({ name }) => (name?.startsWith(PREFIX) ? [name.slice(PREFIX.length)] : []));
+}
+
+/** The module tells failures apart by the exception's name. */
+const named = (error: DOMException | null): Error => new Error(`${error?.name ?? "AbortError"}: ${error?.message ?? "aborted"}`);
+
+const bytesOf = (stored: ArrayBuffer | undefined): Bytes => (stored ? new Uint8Array(stored) : EMPTY);
+
+const rangeOf = (reader: Reader): IDBKeyRange => IDBKeyRange.bound(reader.text(), reader.text(), false, true);
+
+type Answer = (reply: Writer) => void;
+
+/** With no store, the answer is that of an empty one. */
+function scan(rows: IDBObjectStore | undefined, reader: Reader): Answer {
+	const [range, reverse, limit, maxBytes] = [rangeOf(reader), reader.u8(), reader.u32(), reader.u32()];
+	const page = new Writer();
+	let [count, size, more] = [0, 0, false];
+	const request = rows?.openCursor(range, reverse ? "prev" : "next");
+	request?.addEventListener("success", () => {
+		const cursor = request.result;
+		more = cursor !== null;
+		if (!cursor || count >= limit || size >= maxBytes) return;
+		const value = bytesOf(cursor.value);
+		page.text(cursor.key as string).bytes(value);
+		count++;
+		size += value.length;
+		cursor.continue();
+	});
+	return (reply) => reply.u32(count).raw(page.written()).u8(Number(more));
+}
+
+function transact(transaction: IDBTransaction | undefined, reader: Reader): Promise<Bytes> {
+	return new Promise((resolve, reject) => {
+		const rows = transaction?.objectStore(ROWS);
+		const answers: Answer[] = [];
+		let unchecked = 0;
+		const abort = (error: unknown) => {
+			reject(error);
+			transaction?.abort();
+		};
+		// The writes are sent behind the check without waiting for it, and are undone if it fails.
+		const expect = (key: string, wanted: Bytes) => {
+			unchecked++;
+			const request = rows?.get(key);
+			request?.addEventListener("success", () => {
+				if (indexedDB.cmp(bytesOf(request.result), wanted) !== 0) abort(new Error("ConstraintError: a row has changed"));
+				else if (--unchecked === 0) transaction?.commit();
+			});
+		};
+		try {
+			while (!reader.done) {
+				const op = reader.u8();
+				if (op === Op.get) {
+					const key = reader.text();
+					const request = rows?.get(key);
+					answers.push((reply) => reply.bytes(bytesOf(request?.result)));
+				} else if (op === Op.scan) answers.push(scan(rows, reader));
+				else if (op === Op.expect) expect(reader.text(), reader.bytes());
+				else if (op === Op.clear) rows?.delete(rangeOf(reader));
+				else if (op === Op.delete) rows?.delete(reader.text());
+				else if (op === Op.put) {
+					const key = reader.text();
+					// Storing a view would store the whole buffer behind it.
+					rows?.put(reader.bytes().slice().buffer, key);
+				} else throw new Error(`there is no IndexedDB operation ${op}`);
+			}
+		} catch (error) {
+			return abort(error);
+		}
+		const complete = () => {
+			const reply = new Writer();
+			for (const answer of answers) answer(reply);
+			resolve(reply.written());
+		};
+		if (!transaction) return complete();
+		transaction.oncomplete = complete;
+		transaction.onabort = () => reject(named(transaction.error));
+	});
+}
+
+/** One space's database. It is created at the first write. */
+export class Database {
+	readonly #name: string;
+	#connection: IDBDatabase | undefined;
+
+	constructor(space: string) {
+		this.#name = PREFIX + space;
+	}
+
+	readonly port = async (payload: Bytes): Promise<Bytes> => {
+		const reader = new Reader(payload);
+		const mode = reader.u8();
+		const connection = this.#connection ?? (await this.#open(mode !== Mode.read));
+		const durability = mode === Mode.strict ? "strict" : "relaxed";
+		return transact(connection?.transaction(ROWS, mode === Mode.read ? "readonly" : "readwrite", { durability }), reader);
+	};
+
+	close(): void {
+		this.#connection?.close();
+		this.#connection = undefined;
+	}
+
+	#open(create: boolean): Promise<IDBDatabase | undefined> {
+		return new Promise((resolve, reject) => {
+			const request = indexedDB.open(this.#name, 1);
+			let absent = false;
+			request.onupgradeneeded = () => {
+				absent = !create;
+				if (create) request.result.createObjectStore(ROWS);
+				else request.transaction?.abort();
+			};
+			request.onerror = () => (absent ? resolve(undefined) : reject(named(request.error)));
+			request.onsuccess = () => {
+				if (this.#connection) request.result.close();
+				this.#connection ??= request.result;
+				// If the site's data is cleared, the next commit finds no epoch and is fenced.
+				this.#connection.onversionchange = this.#connection.onclose = () => this.close();
+				resolve(this.#connection);
+			};
+		});
+	}
+}
