@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/env"
 )
 
 // stopPatience is how long an ending run waits for its commands and subagents to stop. What has
@@ -39,7 +40,7 @@ func cleanUpRun(ctx context.Context, handle *runHandle) durable.Next {
 	if err := r.stopSubagents(ctx, calls); err != nil {
 		return r.Retry(err)
 	}
-	stopped, unreached := r.stopOperations(ctx, calls)
+	stopped, unreached := r.stopOperations(env.WithFolder(ctx, r.rec.Settings.Folder), calls)
 	return r.Commit(func(tx *durable.Tx) durable.Next {
 		rec := r.record(tx)
 		r.abandonPartial(tx, r.space.lives.text(rec.ID))

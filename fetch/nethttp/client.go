@@ -23,6 +23,8 @@ const (
 type Options struct {
 	// TLS replaces the default TLS settings, for example to trust a runner's own certificate.
 	TLS *tls.Config
+	// Dial, if set, makes every connection, for example to a Unix socket. No proxy is used then.
+	Dial func(ctx context.Context) (net.Conn, error)
 }
 
 // Client is a [fetch.Client] over net/http. It takes proxies from the environment, follows no
@@ -31,6 +33,10 @@ type Client struct{ transport *http.Transport }
 
 // NewClient returns a client with a connection pool of its own.
 func NewClient(o Options) *Client {
+	if o.Dial != nil {
+		dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return o.Dial(ctx) }
+		return &Client{&http.Transport{DialContext: dial, TLSClientConfig: o.TLS.Clone(), DisableKeepAlives: true, DisableCompression: true}}
+	}
 	dialer := &net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}
 	return &Client{&http.Transport{
 		Proxy: http.ProxyFromEnvironment,
