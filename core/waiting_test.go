@@ -35,10 +35,10 @@ func TestAnApprovalWaitsForFreeAndTheFirstAnswerWins(t *testing.T) {
 			return nil
 		}
 		withAgent(t, agent, scripted.New(call("pay", "$0"), scripted.Echo()), func(r *rig) {
-			goroutines := runtime.NumGoroutine()
 			id := r.send("go")
 			assert.Equal(t, storage.Never, r.wake())
-			assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines)
+			stacks := make([]byte, 1<<20)
+			assert.NotRegexp(t, `perdure/(core|durable)\.\(`, string(stacks[:runtime.Stack(stacks, true)]), "no goroutine waits")
 			for range 5 {
 				time.Sleep(24 * time.Hour)
 				r.restart()

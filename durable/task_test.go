@@ -83,14 +83,15 @@ func TestSleepersHoldNothingAndWakeOnTime(t *testing.T) {
 		return r.Done(0)
 	})
 	withRig(t, tasks(task), func(r *rig) {
-		began, goroutines := time.Now(), runtime.NumGoroutine()
+		began := time.Now()
 		r.update(func(tx *durable.Tx) {
 			for i := range 1200 {
 				task.Create(tx, 1+i%3*i)
 			}
 		})
 		assert.Equal(t, storage.Wake(began.Add(time.Minute).UnixMilli()), r.wake())
-		assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines+2)
+		stacks := make([]byte, 1<<20)
+		assert.NotContains(t, string(stacks[:runtime.Stack(stacks, true)]), "perdure/durable.(", "no goroutine is in the engine")
 		r.restart()
 		assert.Less(t, r.store.Count(""), 10, "opening reads no sleeper")
 		time.Sleep(3000 * time.Minute)
@@ -235,8 +236,10 @@ func TestWorkWithoutItsCodeIsBlockedUntilTheCodeArrives(t *testing.T) {
 			}
 		})
 	}
-	withRig(t, tasks(version(2, false)), func(r *rig) {
-		ref := start(r, version(2, false), 7)
+	stored := version(2, false)
+	withRig(t, tasks(stored), func(r *rig) {
+		ref := start(r, stored, 7)
+		synctest.Wait()
 		for want, defs := range map[string][]durable.Definition{
 			"does not define the task versioned": nil,
 			"this program has version 1":         tasks(version(1, false)),

@@ -21,7 +21,7 @@ const (
 // layers lists the folders from the top down; "." is the root package. A package may depend on its
 // own layer and those below. Packages in other folders, such as internal/, have no layer, but
 // whatever they import counts against those that import them.
-var layers = []string{"cmd", "wasm", ".", "api", "tools", "core", "model", "runner", "env", "durable", "storage", "fetch"}
+var layers = []string{"cmd", "wasm", ".", "api", "telemetry", "tools", "core", "model", "runner", "env", "durable", "storage", "fetch"}
 
 var (
 	portableLayers = []string{"api", "tools", "core", "model", "env", "durable", "storage", "fetch"}
