@@ -42,9 +42,6 @@ func version() {}
 
 //go:wasmexport perdure_step
 func step(length uint32) (live uint32) {
-	if guest == nil {
-		panic("the module has no agent: set a package variable to perdure.App(...), because main does not run in a module")
-	}
 	if length > 0 {
 		events := make([]byte, length)
 		receive(unsafe.Pointer(&events[0]))

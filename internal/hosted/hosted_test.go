@@ -96,7 +96,7 @@ func TestWhichRequestsAreSuspended(t *testing.T) {
 	events := fetch.Header{"content-type": "text/event-stream; charset=utf-8"}
 	for name, c := range map[string]struct {
 		method, url string
-		until       int64
+		since       int64
 		busy        time.Duration
 		header      fetch.Header
 		written     string
@@ -115,13 +115,13 @@ func TestWhichRequestsAreSuspended(t *testing.T) {
 		"not a wait that is no number":      {url: "/p?wait=NaN"},
 		"a long poll": {
 			url:  "/p?wait=9",
-			want: &suspension{fetch.Header{untilHeader: strconv.Itoa(epochMs + 9000)}, 9*time.Second - quietPeriod, quietPeriod},
+			want: &suspension{fetch.Header{sinceHeader: strconv.Itoa(epochMs)}, 9*time.Second - quietPeriod, quietPeriod},
 		},
 		"a long poll again, for the time left": {
-			url: "/p?a=b&wait=9", until: epochMs + 1500, wantURL: "/p?a=b&wait=2",
-			want: &suspension{fetch.Header{untilHeader: strconv.Itoa(epochMs + 1500)}, 1500*time.Millisecond - quietPeriod, quietPeriod},
+			url: "/p?a=b&wait=9", since: epochMs - 7500, wantURL: "/p?a=b&wait=1.5",
+			want: &suspension{fetch.Header{sinceHeader: strconv.Itoa(epochMs - 7500)}, 1500*time.Millisecond - quietPeriod, quietPeriod},
 		},
-		"not a long poll whose time is up": {url: "/p?wait=9", until: epochMs - 5, wantURL: "/p?wait=0"},
+		"not a long poll whose time is up": {url: "/p?wait=9", since: epochMs - 9005, wantURL: "/p?wait=0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -130,8 +130,8 @@ func TestWhichRequestsAreSuspended(t *testing.T) {
 				if c.method != "" {
 					req.Method = c.method
 				}
-				if c.until != 0 {
-					req.Header[untilHeader] = strconv.FormatInt(c.until, 10)
+				if c.since != 0 {
+					req.Header[sinceHeader] = strconv.FormatInt(c.since, 10)
 				}
 				suspending{
 					quiet:     func() time.Duration { return max(time.Since(w.began)-c.busy, 0) },

@@ -4,7 +4,6 @@ package hosted
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -20,7 +19,7 @@ import (
 )
 
 // ErrReleased means that the host has let go of the space. Another instance carries on.
-var ErrReleased = errors.New("this host has let go of the space; try again")
+var ErrReleased = fmt.Errorf("%w: this host has let go of it; try again", durable.ErrClosed)
 
 // Opener starts an engine on store with the options, to which it may add, and returns it together
 // with whatever the application builds on it.

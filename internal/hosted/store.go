@@ -25,7 +25,9 @@ func earlier(a, b storage.Wake) bool { return a != storage.Never && (b == storag
 
 // announce sends wake. The mutex is held.
 func (a *announcer) announce(wake storage.Wake) {
-	a.known, a.wake = true, wake
+	if a.known, a.wake = true, wake; wake == storage.Held {
+		wake = storage.Never
+	}
 	a.guest.Notify(abi.PortAlarm, abi.AppendI64(nil, int64(wake)))
 }
 

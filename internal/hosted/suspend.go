@@ -18,8 +18,8 @@ const (
 	// quietPeriod is how long a space and a request must both have been still before the request is
 	// suspended. It is longer than any pause with which a handler merges updates.
 	quietPeriod = 250 * time.Millisecond
-	// untilHeader carries the end of a suspended long poll, in Unix milliseconds.
-	untilHeader = "perdure-until"
+	// sinceHeader says when a suspended long poll was first asked, in Unix milliseconds.
+	sinceHeader = "perdure-since"
 	// longestPoll bounds how long the host holds one.
 	longestPoll = time.Hour
 )
@@ -41,7 +41,8 @@ func (s suspending) Serve(ctx context.Context, w fetch.Responder, req *fetch.Req
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	held := &heldResponse{host: suspender, until: shortenPoll(req), wroteAt: time.Now()}
+	held := &heldResponse{host: suspender, wroteAt: time.Now()}
+	held.since, held.until = shortenPoll(req)
 	held.mu.Lock()
 	held.timer = time.AfterFunc(quietPeriod, func() {
 		if held.suspendIfQuiet(s) {
@@ -56,25 +57,26 @@ func (s suspending) Serve(ctx context.Context, w fetch.Responder, req *fetch.Req
 	held.timer.Stop()
 }
 
-// shortenPoll returns when a long poll ends, or zero for another request. One that is asked again
-// is given what remains of its time.
-func shortenPoll(req *fetch.Request) time.Time {
+// shortenPoll returns when a long poll began and ends, or zeros for another request. One that is
+// asked again is given what remains of its time.
+func shortenPoll(req *fetch.Request) (since, until time.Time) {
 	path, rawQuery, _ := strings.Cut(req.URL, "?")
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {
-		return time.Time{}
+		return since, until
 	}
 	seconds, err := strconv.ParseFloat(query.Get("wait"), 64)
 	if err != nil || !(seconds > 0) {
-		return time.Time{}
+		return since, until
 	}
 	wait := time.Duration(min(seconds, longestPoll.Seconds()) * float64(time.Second))
-	if until, err := strconv.ParseInt(req.Header[untilHeader], 10, 64); err == nil {
-		wait = min(wait, max(time.Until(time.UnixMilli(until)), 0))
-		query.Set("wait", strconv.Itoa(int((wait+time.Second-10*time.Millisecond)/time.Second)))
+	since = time.Now()
+	if ms, err := strconv.ParseInt(req.Header[sinceHeader], 10, 64); err == nil && ms <= since.UnixMilli() {
+		since = time.UnixMilli(ms)
+		query.Set("wait", strconv.FormatFloat(max(time.Until(since.Add(wait)), 0).Seconds(), 'f', -1, 64))
 		req.URL = path + "?" + query.Encode()
 	}
-	return time.Now().Add(wait)
+	return since, since.Add(wait)
 }
 
 // heldResponse notes what is needed to go on with a response later.
@@ -83,6 +85,7 @@ type heldResponse struct {
 
 	mu      sync.Mutex
 	timer   *time.Timer
+	since   time.Time
 	until   time.Time
 	started bool
 	events  bool
@@ -139,7 +142,7 @@ func (h *heldResponse) suspendIfQuiet(s suspending) bool {
 	}
 	s.onSuspend()
 	if polling {
-		h.host.Suspend(fetch.Header{untilHeader: strconv.FormatInt(h.until.UnixMilli(), 10)}, time.Until(h.until))
+		h.host.Suspend(fetch.Header{sinceHeader: strconv.FormatInt(h.since.UnixMilli(), 10)}, time.Until(h.until))
 	} else if h.lastID != "" {
 		h.host.Suspend(fetch.Header{"last-event-id": h.lastID}, 0)
 	} else {

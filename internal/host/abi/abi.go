@@ -42,7 +42,8 @@ const (
 	HostGate = "gate"
 )
 
-// AdmittedHeader marks a gate's answer that lets the request go on to its space.
+// AdmittedHeader marks a gate's answer that lets the request go on to its space. Its value is
+// the space for a path that names none.
 const AdmittedHeader = "perdure-admitted"
 
 // The ports of a host.

@@ -45,8 +45,9 @@ export class Gate {
 			this.#spare?.kill(new Error("the gate is no longer needed"));
 			this.#spare = gate;
 		});
-		if (!name || !response.headers["perdure-admitted"]) return response;
+		const defaultSpace = response.headers["perdure-admitted"];
+		if (!defaultSpace) return response;
 		sourceOf(response.body).cancel();
-		return name;
+		return name ?? defaultSpace;
 	}
 }

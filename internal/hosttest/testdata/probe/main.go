@@ -73,7 +73,7 @@ func (p *probe) Serve(ctx context.Context, w fetch.Responder, req *fetch.Request
 	if token != "Bearer "+p.settings.Vars["PERDURE_TOKEN"] && token != "Bearer scoped" {
 		w.Start(401, nil)
 	} else if p.settings.Host == abi.HostGate {
-		w.Start(204, fetch.Header{abi.AdmittedHeader: "1"})
+		w.Start(204, fetch.Header{abi.AdmittedHeader: "default"})
 	} else if err := p.route(ctx, r, u.Path[strings.LastIndex(u.Path, "/")+1:]); err != nil {
 		w.Start(500, nil)
 		_ = r.say(err)

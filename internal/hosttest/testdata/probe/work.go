@@ -63,7 +63,8 @@ func work(ctx context.Context, e *durable.Engine, r request, name string) error 
 		return err
 	case "finished":
 		// A long poll: it answers once the count has reached ?count, or after ?wait seconds.
-		timer := time.NewTimer(time.Duration(r.number("wait")) * time.Second)
+		seconds, _ := strconv.ParseFloat(r.query.Get("wait"), 64)
+		timer := time.NewTimer(time.Duration(seconds * float64(time.Second)))
 		defer timer.Stop()
 		count, err := watch(ctx, e, timer.C, func(count int) bool { return count < r.number("count") })
 		return errors.Join(err, r.say(count))
