@@ -15,6 +15,7 @@ import (
 
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/runner"
+	"github.com/perdure/perdure/runner/internal/sandbox"
 )
 
 // account is a way to start a runner, and the level that it must then report.
@@ -141,7 +142,9 @@ func TestACommandStaysInsideItsGrants(t *testing.T) {
 			require.Contains(t, s.output("cat /proc/self/status"), "CapEff:\t0000000000000000")
 			s.refuses("kill -0 %d", s.server.Process.Pid)
 			s.refuses("readlink /proc/%d/cwd", s.server.Process.Pid)
-			s.refuses("kill -0 $PPID")
+			if sandbox.Scoped() || a.want == env.SandboxReduced { // otherwise it can only cut its own run short
+				s.refuses("kill -0 $PPID")
+			}
 			s.refuses("cat /proc/$PPID/fd/4")
 			s.refuses("unshare -U true")
 		})
@@ -160,7 +163,9 @@ func TestACommandReachesNoListenerOutside(t *testing.T) {
 				socket := listen(t, "unix", s.top+"/outside/socket").String()
 				require.NoError(t, os.Chmod(socket, 0o777))
 				s.refuses(dialUnix, socket)
-				s.refuses(dialUnix, listen(t, "unix", "@"+s.top))
+				if sandbox.Scoped() || !network {
+					s.refuses(dialUnix, listen(t, "unix", "@"+s.top))
+				}
 				if a.want == env.SandboxFull { // the same probe does get through to a socket in the workspace
 					socket = listen(t, "unix", s.top+"/root/w/socket").String()
 					require.NoError(t, os.Chmod(socket, 0o777))
@@ -179,6 +184,7 @@ func TestOrdinaryWorkSucceedsInside(t *testing.T) {
 			require.Equal(t, "first", s.output("git init -q . && echo a >a && git add a && git commit -qm first && git log --format=%%s"))
 			require.Equal(t, "750 2001", s.output(`mkdir d && chmod 750 a && touch -d 2001-06-01 a && ln -s a l && cp -a a l d/ &&
 				tar cf t d && rm -r d && tar xpf t && echo $(stat -c %%a d/a) $(date -r d/a +%%Y)`))
+			require.Equal(t, "143\n143", s.output("exec 2>/dev/null; sleep 120 & kill $!; wait $!; echo $?; set -m; sleep 120 & kill -- -$!; wait $!; echo $?"))
 			s.output("echo kept >$TMPDIR/note; echo kept >~/note")
 			require.Equal(t, "kept\nkept\nkept", s.output("cat $TMPDIR/note <(cat ~/note); echo kept >/dev/stderr"))
 			require.Equal(t, "42", s.output(`python3 -c 'import json, ssl, subprocess, tempfile; tempfile.mkdtemp(); print(subprocess.getoutput("echo 42"))'`))

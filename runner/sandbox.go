@@ -36,8 +36,6 @@ func (r *Runner) Weakness() string {
 	switch level, err := r.level(); {
 	case err != nil:
 		return err.Error()
-	case level == env.SandboxReduced && !sandbox.Scoped():
-		return "the sandbox has no namespaces, and the kernel is older than 6.12: commands cannot use even loopback without a network grant, and can list and signal this user's processes"
 	case level == env.SandboxFull && r.config.Grants.Network && !sandbox.Scoped():
 		return "on this kernel, the network grant also lets commands reach abstract Unix sockets, such as the X server's"
 	case level == env.SandboxReduced:

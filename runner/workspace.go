@@ -95,6 +95,11 @@ func (r *Runner) look(ctx context.Context, op env.Op, args env.Args) (env.Result
 	if err := envwire.CheckName("workspace id", op.Workspace); err != nil {
 		return env.Result{}, err
 	}
+	if op.Quiet {
+		if _, err := os.Lstat(r.workspaceFolder(op.Workspace)); errors.Is(err, fs.ErrNotExist) {
+			return files.Failure("the workspace", err), nil
+		}
+	}
 	notice := r.noticeFor(op)
 	if raw, ok := args.(env.Raw); ok && notice != "" { // leave the discovery to a call that the model sees
 		return files.Failure(raw.Path, fs.ErrNotExist), nil

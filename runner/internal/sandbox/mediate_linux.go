@@ -73,7 +73,7 @@ type verdict struct {
 	id    uint64
 	_     int64
 	errno int32
-	_     uint32
+	flags uint32
 }
 
 func mediate(listener int, p Policy) {
@@ -99,11 +99,16 @@ func mediate(listener int, p Policy) {
 			continue // the caller was killed or interrupted meanwhile
 		}
 		v := verdict{id: n.id}
-		if err := calls[n.call].perform(p, caller("/proc/"+strconv.Itoa(int(n.thread))), n.arguments[:]); err != nil {
+		var err error
+		if call, ok := calls[n.call]; ok {
+			err = call.perform(p, caller("/proc/"+strconv.Itoa(int(n.thread))), n.arguments[:])
+		} else if err = checkSignal(int(int32(n.arguments[0]))); err == nil {
+			v.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE // the target is in a register, and cannot change
+		}
+		if errno, ok := err.(unix.Errno); ok {
+			v.errno = -int32(errno)
+		} else if err != nil {
 			v.errno = -int32(unix.EPERM)
-			if errno, ok := err.(unix.Errno); ok {
-				v.errno = -int32(errno)
-			}
 		}
 		ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&v))
 	}

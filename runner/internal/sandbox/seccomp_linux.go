@@ -115,10 +115,14 @@ func filterFor(p Policy, abi int) filter {
 			f.oneOf(unix.SECCOMP_RET_USER_NOTIF, call)
 		}
 		f.byArgument(unix.SYS_PRLIMIT64, 0, whole, allowed, denied, 0)
-		f.byArgument(unix.SYS_IOCTL, 1, whole, denied, allowed, unix.FS_IOC_SETFLAGS, ioctlFSSetXattr, unix.FS_IOC_ENABLE_VERITY)
-		if abi < landlockScopes { // all that a filter can do is to stop the broadest mistakes
-			f.byArgument(unix.SYS_KILL, 0, whole, denied, allowed, whole, uint32(os.Getppid()))
+		ioctls := []uint32{unix.FS_IOC_SETFLAGS, ioctlFSSetXattr, unix.FS_IOC_ENABLE_VERITY}
+		if abi < landlockScopes {
+			f.oneOf(unix.SECCOMP_RET_USER_NOTIF, signalCalls[:]...)
+			f.oneOf(noSuch, unix.SYS_PIDFD_SEND_SIGNAL)
+			f.byArgument(unix.SYS_FCNTL, 1, whole, denied, allowed, unix.F_SETOWN, unix.F_SETOWN_EX)
+			ioctls = append(ioctls, ioctlSetOwner, ioctlSetGroup)
 		}
+		f.byArgument(unix.SYS_IOCTL, 1, whole, denied, allowed, ioctls...)
 	}
 	return append(f, answer(allowed))
 }

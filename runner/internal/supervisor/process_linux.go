@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"bytes"
 	"math"
 	"os"
 	"slices"
@@ -9,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/perdure/perdure/runner/internal/sandbox"
 )
 
 const adoptsOrphans = true
@@ -56,12 +57,8 @@ func numbered(folder string) (numbers []int) {
 func descendants() []int {
 	children := map[int][]int{}
 	for _, pid := range numbered("/proc") {
-		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-		// The state and the parent follow the name, which may hold any character.
-		if fields := strings.SplitN(string(stat[bytes.LastIndexByte(stat, ')')+1:]), " ", 4); len(fields) == 4 {
-			parent, _ := strconv.Atoi(fields[2])
-			children[parent] = append(children[parent], pid)
-		}
+		parent := sandbox.Parent(pid)
+		children[parent] = append(children[parent], pid)
 	}
 	found := []int{os.Getpid()}
 	for i := 0; i < len(found); i++ {
