@@ -62,6 +62,13 @@ func (b Budget) usedUp(whose string, spend Spend) error {
 	return fmt.Errorf("the %s budget of %s is used up", whose, limit)
 }
 
+// outOfTime is a run's budget of that many seconds, used up. It is worded only if it is read.
+type outOfTime float64
+
+func (s outOfTime) Error() string {
+	return Budget{Seconds: float64(s)}.usedUp("run's", Spend{Seconds: float64(s)}).Error()
+}
+
 // Spend is what has been used.
 type Spend struct {
 	Turns int64 `json:"turns"`

@@ -58,8 +58,10 @@ func (p *requestPhase) Run(ctx context.Context, handle *runHandle) durable.Next 
 	}
 	release := r.startRelease(ctx)
 	x := &exchange{run: r, model: m, estimate: estimate, release: release}
-	if err := x.stream(ctx, req); err != nil {
-		return x.failed(ctx, err)
+	streaming, cancel := r.withinBudget(ctx)
+	defer cancel()
+	if err := x.stream(streaming, req); err != nil {
+		return x.failed(ctx, cmp.Or(context.Cause(streaming), err))
 	}
 	return x.replied(ctx)
 }
@@ -115,12 +117,14 @@ func (r *run) buildRequest(ctx context.Context) (req *model.Request, err error) 
 	if r.profile, err = r.space.profile(ctx, r.conv, settings); err != nil {
 		return nil, err
 	}
-	r.space.probeEnv(ctx, r.active, r.profile)
+	if down := r.space.probeEnv(ctx, r.active, r.profile); down {
+		ctx = context.WithValue(ctx, envDownKey{}, true)
+	}
 	req = &model.Request{
 		Tools: r.profile.specs(r.active.env), History: r.active.window.history, CacheKey: r.rec.ID,
 		Thinking: cmp.Or(settings.Thinking, r.space.cfg.Agent.Thinking), AnswerSchema: r.Input.AnswerSchema,
 	}
-	req.Instructions, err = r.profile.instructions(ctx, r.conv, r.active, settings)
+	req.Instructions, err = r.profile.instructions(ctx, r.conv, r.active, r.rec)
 	return req, err
 }
 

@@ -131,6 +131,17 @@ func (r *run) clockOut(now time.Time) {
 	r.began = now
 }
 
+// withinBudget ends a request or a call that would take the run past its time.
+func (r *run) withinBudget(ctx context.Context) (context.Context, context.CancelFunc) {
+	const longest = 1e9 // seconds; more would overflow a Duration
+	limit := Budget{Seconds: r.budget().Seconds}
+	if limit.Seconds < 0 || limit.Seconds > longest {
+		return context.WithCancel(ctx)
+	}
+	left := time.Duration((limit.Seconds-r.total().Seconds)*float64(time.Second)) - r.space.engine.Now().Sub(r.began)
+	return context.WithTimeoutCause(ctx, left, outOfTime(limit.Seconds))
+}
+
 func (r *run) charge(tx *durable.Tx, modelID string, spend Spend) {
 	r.clockOut(tx.Now())
 	spend.Seconds, r.Unbilled = r.Unbilled, 0

@@ -103,7 +103,7 @@ func (p *callsPhase) Run(ctx context.Context, handle *runHandle) durable.Next {
 	if err := t.load(ctx); err != nil {
 		return t.Fail(err)
 	}
-	ctx, cancel := context.WithCancel(env.WithFolder(ctx, t.rec.Settings.Folder))
+	ctx, cancel := t.withinBudget(env.WithFolder(ctx, t.rec.Settings.Folder))
 	defer t.join(cancel)
 	for {
 		if err := t.launch(ctx); err != nil {

@@ -303,6 +303,16 @@ func TestBudgetsEndRunawayWork(t *testing.T) {
 	}
 }
 
+func TestTheTimeBudgetEndsARequestOrCallThatNeverDoes(t *testing.T) {
+	for _, step := range []scripted.Step{scripted.Hang(), scripted.Call("hang", "{}")} {
+		withAgent(t, agentWith(hanging), scripted.New(step), func(r *rig) {
+			began := time.Now()
+			assert.Equal(t, "the run's budget of 43200 seconds is used up", r.failure(r.send("go"), core.Failed))
+			assert.Equal(t, 12*time.Hour, time.Since(began))
+		})
+	}
+}
+
 func TestTheDailyBudgetStartsAfreshEachDay(t *testing.T) {
 	withAgent(t, core.Agent{DailyBudget: core.Budget{Turns: 1}}, parrot(), func(r *rig) {
 		r.ask("one")

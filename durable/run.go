@@ -16,7 +16,8 @@ type Run[In, Out any] struct {
 }
 
 // IdempotencyKey is the same each time this phase runs, after a crash or a retry, and different
-// for every other phase and task. Give it to outside services, so that an effect happens once.
+// for every other phase and task. Give it to outside services, so that an effect happens once. In
+// a Cleanup handler it is the key of the phase that was cut short, whose effect may need undoing.
 func (r *Run[In, Out]) IdempotencyKey() string {
 	return r.w.record.Salt + string(r.ID) + "-" + strconv.FormatInt(r.w.record.Step, 10)
 }
