@@ -79,6 +79,9 @@ type Op struct {
 	// Inherited marks an operation that a copy of a space took over from its source. It may be
 	// read, but Do fails with [ErrUnknown] sooner than start it.
 	Inherited bool `json:"inherited,omitempty"`
+	// Quiet marks a look that no model sees. It finds nothing in a workspace that is missing, and
+	// leaves creating that to the next call.
+	Quiet bool `json:"quiet,omitempty"`
 	// Patience, if positive, makes Do fail with [ErrRunning] when a command runs for longer.
 	Patience time.Duration `json:"-"`
 	// Callback, if set, is a URL that gets an empty POST when a command ends with nobody attached.

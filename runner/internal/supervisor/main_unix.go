@@ -79,13 +79,17 @@ func finish(rec record.Record, end record.End, output *excerpt.Buffer) error {
 	return nil
 }
 
-// cancelWatcher returns a cheap test for whether someone has asked for a cancellation.
+// cancelWatcher returns a cheap test for whether someone has asked for a cancellation. A record
+// that was deleted counts, since nobody could stop its command or learn its result any more.
 func cancelWatcher(rec record.Record) func() bool {
 	var seen int64
 	return func() bool {
 		info, err := rec.Stat()
-		if err != nil || info.Size() == seen {
+		if err != nil {
 			return false
+		}
+		if deleted := info.Sys().(*syscall.Stat_t).Nlink == 0; deleted || info.Size() == seen {
+			return deleted
 		}
 		seen = info.Size()
 		state, _ := rec.Load()
