@@ -28,14 +28,14 @@ func (h *Host) Serve(ctx context.Context, w fetch.Responder, req *fetch.Request)
 	name, out := spaceOf(req.URL), &response{to: w}
 	var err error
 	if name == "" || !h.hasMasterToken(req) {
-		out.mayAdmit = name != ""
+		out.mayAdmit = true
 		err = h.serveIn(ctx, "", out, &fetch.Request{Method: req.Method, URL: req.URL, Header: req.Header})
 	} else {
 		err = errAdmitted // the space's own instance still checks the request in full
 	}
 	if errors.Is(err, errAdmitted) {
 		out.mayAdmit = false
-		err = h.serveIn(ctx, name, out, req)
+		err = h.serveIn(ctx, cmp.Or(name, out.defaultSpace), out, req)
 	}
 	if err != nil {
 		out.fail(err)
@@ -145,11 +145,13 @@ var errAdmitted = errors.New("admitted")
 type response struct {
 	to                fetch.Responder
 	mayAdmit, started bool
+	defaultSpace      string // as the gate named it
 }
 
 func (r *response) start(status int, header fetch.Header) error {
 	switch {
-	case r.mayAdmit && header["perdure-admitted"] != "":
+	case r.mayAdmit && header[abi.AdmittedHeader] != "":
+		r.defaultSpace = header[abi.AdmittedHeader]
 		return errAdmitted
 	case !r.started:
 		r.started = true

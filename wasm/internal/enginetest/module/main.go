@@ -89,7 +89,7 @@ func main() {}
 func (a *app) Serve(ctx context.Context, w fetch.Responder, req *fetch.Request) {
 	if a.settings.Host == abi.HostGate {
 		if req.Header["authorization"] == "Bearer scoped" {
-			w.Start(204, fetch.Header{"perdure-admitted": "1"})
+			w.Start(204, fetch.Header{"perdure-admitted": "default"})
 		} else {
 			w.Start(401, nil)
 		}
