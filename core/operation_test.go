@@ -213,7 +213,7 @@ func TestDeletingAConversationClearsTheJournal(t *testing.T) {
 	s := newShop(t, "", nil, gated)
 	s.send("go")
 	s.started()
-	require.True(t, s.journalHolds("before"))
+	s.until("the journal has the output", func() bool { return s.journalHolds("before") })
 	_, err := s.conv.Delete(s.ctx)
 	require.NoError(t, err)
 	s.until("the journal forgets", func() bool { return !s.journalHolds("before") })
