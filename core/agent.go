@@ -43,8 +43,8 @@ type Extension struct {
 	Optional bool
 	// Instructions is a section of the system prompt.
 	Instructions string
-	// Prompt returns another section. It is asked once a run, and again after a restart. To keep
-	// prompt caches warm, it should return the same text for the same conversation.
+	// Prompt returns another section. It is asked once a run, and again after a restart or a
+	// compaction. To keep prompt caches warm, it should not change: see [Conversation.Snapshot].
 	Prompt func(ctx context.Context, conv *Conversation) (string, error)
 	Tools  []Tool
 	// MoreTools returns tools that can change. It is asked before each request and its calls.
@@ -70,6 +70,9 @@ type Hooks struct {
 	// OnErase removes what the extension keeps about a conversation outside that conversation's
 	// own scope, in the commit that erases it.
 	OnErase func(tx *durable.Tx, conv ConversationInfo)
+	// OnPrune removes what the extension derived from a conversation's older entries, in the commit
+	// that drops them.
+	OnPrune func(tx *durable.Tx, conv ConversationInfo)
 }
 
 // Settings are one conversation's departures from the [Agent]. They apply from its next request.

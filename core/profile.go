@@ -70,9 +70,13 @@ func (s *Space) profile(ctx context.Context, conv *Conversation, settings *Setti
 		if err != nil {
 			return nil, fmt.Errorf("the extension %s: %w", x.Name, err)
 		}
+		taken := make(map[string]bool, len(p.tools)+len(more))
+		for _, t := range p.tools {
+			taken[t.Name] = true
+		}
 		for _, t := range more {
-			if t.run != nil && p.tool(t.Name) == nil {
-				p.tools = append(p.tools, t)
+			if t.run != nil && !taken[t.Name] {
+				p.tools, taken[t.Name] = append(p.tools, t), true
 			}
 		}
 	}
@@ -123,9 +127,10 @@ func (p *profile) specs(info *env.Info) []model.ToolSpec {
 	return specs
 }
 
-func (p *profile) instructions(ctx context.Context, conv *Conversation, a *active, settings *Settings) (string, error) {
+func (p *profile) instructions(ctx context.Context, conv *Conversation, a *active, rec *conversationRecord) (string, error) {
+	settings := &rec.Settings
 	own := cmp.Or(settings.Instructions, conv.space.cfg.Agent.Instructions)
-	madeFrom := fmt.Sprint(p.revision, settings.Extensions == nil, settings.Extensions, settings.Instructions)
+	madeFrom := fmt.Sprint(p.revision, rec.Boundary, settings.Extensions == nil, settings.Extensions, settings.Instructions)
 	if a.promptFor == madeFrom {
 		return a.prompt, nil
 	}
@@ -147,13 +152,14 @@ func (p *profile) instructions(ctx context.Context, conv *Conversation, a *activ
 
 // probeEnv learns about the environment once a run, if any tool may need it. A runner that does
 // not answer quickly is left to the calls, which can wait.
-func (s *Space) probeEnv(ctx context.Context, a *active, p *profile) {
+func (s *Space) probeEnv(ctx context.Context, a *active, p *profile) (down bool) {
 	if a.env != nil || s.env == nil || !slices.ContainsFunc(p.tools, func(t Tool) bool { return t.Shell || t.Replay == Reattach }) {
-		return
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	if info, err := s.env.Info(ctx); err == nil {
 		a.env = &info
 	}
+	return a.env == nil
 }

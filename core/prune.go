@@ -132,6 +132,12 @@ func (p *pruning) trim(tx *durable.Tx, rec *conversationRecord) int64 {
 		tx.In(rec.ID).DropLog(kept+1, low)
 		edited := conversationDoc(rec.Name).Edit(tx)
 		edited.Pruned, edited.Title = low, ""
+		extensions, _ := p.installed()
+		for _, x := range extensions {
+			if x.Hooks.OnPrune != nil {
+				x.Hooks.OnPrune(tx.In(rec.ID), p.describe(tx, edited))
+			}
+		}
 	}
 	return low - rec.Pruned
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -186,32 +187,39 @@ func (r *run) handOver(tx *durable.Tx, unreached []binding) {
 }
 
 // Look runs an operation that changes nothing, outside any call: for a prompt that quotes a file, say.
+// It stores nothing. In a space without an environment, no file is found.
 func (s *Space) Look(ctx context.Context, args env.Args) (env.Result, error) {
+	return s.look(ctx, args, func(ctx context.Context) (*env.Info, error) {
+		info, err := s.env.Info(ctx)
+		return &info, err
+	})
+}
+
+func (s *Space) look(ctx context.Context, args env.Args, describe func(context.Context) (*env.Info, error)) (env.Result, error) {
 	if env.Changes(args.Kind()) {
 		return env.Result{}, fmt.Errorf("%w: %s changes the workspace, so it needs a tool call", ErrInvalid, args.Kind())
 	}
 	if s.env == nil {
-		return env.Result{}, errNoEnv
+		return env.Result{Text: errNoEnv.Error(), Failed: true, NotFound: true}, nil
 	}
-	ctx = s.Context(ctx)
+	if ctx.Value(envDownKey{}) != nil {
+		return env.Result{}, env.ErrUnreachable
+	}
 	raw, err := json.Marshal(args)
 	if err != nil {
 		return env.Result{}, err
 	}
-	op := env.Op{Kind: args.Kind(), Args: raw}
-	if err := s.engine.Update(ctx, func(tx *durable.Tx) error {
-		op.Workspace = s.workspaceID(tx)
-		return nil
-	}); err != nil {
-		return env.Result{}, err
-	}
-	info, err := s.env.Info(ctx)
+	workspace, err := workspaceDoc.Read(ctx, s.engine)
 	if err != nil {
 		return env.Result{}, err
 	}
-	op.Place = info.Place
-	return s.env.Do(ctx, op, nil)
+	ctx = env.WithFolder(s.Context(ctx), cmp.Or(env.Folder(ctx), s.cfg.Folder))
+	// A space draws its workspace id with its first call. Until then it has an id that none is given.
+	return s.env.Do(ctx, env.Op{Workspace: cmp.Or(workspace.ID, "0"), Kind: args.Kind(), Args: raw, Quiet: true}, nil)
 }
+
+// envDownKey marks the context of prompts whose run has just waited for the environment in vain.
+type envDownKey struct{}
 
 const callbackSeparator = "~"
 

@@ -105,6 +105,8 @@ type Result struct {
 	NotFound bool `json:"not_found,omitempty"`
 	// Truncated says that Text leaves something out.
 	Truncated bool `json:"truncated,omitempty"`
+	// Value is the answer of an [MCP] or a [Script], for the extension that asked.
+	Value json.RawMessage `json:"value,omitempty"`
 }
 
 // Mark is a low-water mark for one nonce.
