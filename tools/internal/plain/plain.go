@@ -1,0 +1,42 @@
+// Package plain holds the small text helpers that the extensions share.
+package plain
+
+import (
+	"errors"
+	"strings"
+	"unicode/utf8"
+)
+
+// ErrNotText means that a file is binary, or in another encoding such as UTF-16.
+var ErrNotText = errors.New("it is not UTF-8 text; save it as UTF-8")
+
+// File returns a file's content with LF line ends and no byte-order mark.
+func File(content string) (string, error) {
+	if strings.ContainsRune(content, 0) {
+		return "", ErrNotText
+	}
+	content = strings.ToValidUTF8(strings.TrimPrefix(content, "\ufeff"), "\ufffd")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content), nil
+}
+
+// Line turns each run of white space into one space.
+func Line(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// Head returns the longest start of text that fits in n bytes and ends between characters.
+func Head(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	for n > 0 && !utf8.RuneStart(text[n]) {
+		n--
+	}
+	return text[:n]
+}
+
+// Shorten is [Head], with an ellipsis if something was left out.
+func Shorten(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	return Head(text, n) + "…"
+}
