@@ -54,7 +54,10 @@ func (r *run) startCompaction(tx *durable.Tx, rec *conversationRecord, window in
 }
 
 func (r *run) awaitCompaction(rec *conversationRecord) durable.Next {
-	return r.Await(durable.Ref[struct{}]{ID: rec.Compaction}.Ended(), 0, r.again()).Note(noteCompaction)
+	return r.Commit(func(tx *durable.Tx) durable.Next {
+		tx.Resume(rec.Compaction)
+		return r.Await(durable.Ref[struct{}]{ID: rec.Compaction}.Ended(), 0, r.again()).Note(noteCompaction)
+	})
 }
 
 // makeRoom starts a compaction before the window fills, and waits for it only when it nearly has.
@@ -138,6 +141,7 @@ func (c *Conversation) Compact(ctx context.Context, focus string) error {
 			startCompaction(tx, rec, compaction{Model: rec.Settings.Model, Window: rec.Gauge.window(m), Focus: focus})
 		}
 		task.ID = rec.Compaction
+		tx.Resume(task.ID)
 		return err
 	})
 	if err == nil {

@@ -45,6 +45,7 @@ func (c *Conversation) Delete(ctx context.Context) (Erased, error) {
 			c.space.abort(tx, conversationDoc(member.Name).Edit(tx), "the conversation was deleted", true)
 		}
 		task = eraseTask.CreateWith(tx, erasure{rec.Name, rec.ID}, durable.CreateOptions{Key: rec.ID})
+		tx.Resume(task.ID)
 		return nil
 	})
 	if err != nil {

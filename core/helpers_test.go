@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/storage"
@@ -67,7 +68,10 @@ func (r *rig) restart() {
 	synctest.Wait()
 }
 
-func (r *rig) checkStore() {}
+func (r *rig) checkStore() {
+	synctest.Wait()
+	checktest.Store(r.T, r.data.Reopen())
+}
 
 func (r *rig) send(text string) string { return r.submit(core.Input{Text: text}) }
 

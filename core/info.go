@@ -111,6 +111,8 @@ func runStatus(tx *durable.Tx, rec *conversationRecord) (Status, string) {
 	switch {
 	case !ok:
 		return Failed, reasonLost
+	case task.Status == durable.Paused:
+		return Waiting, ReasonPaused
 	case task.Status == durable.Blocked:
 		return Waiting, "blocked: " + task.Reason
 	case task.Status != durable.Waiting || task.Ending != "":

@@ -112,6 +112,9 @@ func (s *Space) answer(tx *durable.Tx, id string, answer Answer, write bool) err
 		questionDocs.At(id).Delete(tx)
 		appendData(tx.In(task.Scope), KindAnswer, AnswerRecord{id, answer})
 		answerSignal.For(id).Deliver(tx, task.ID, answer)
+		if task.Status == durable.Paused {
+			resumeRuns(tx, cmp.Or(q.Subagent, q.Conversation))
+		}
 	}
 	return nil
 }

@@ -38,10 +38,13 @@ func (e *Engine) view(ctx context.Context, fn func(tx *Tx) error) (*session, *ch
 		return nil, nil, err
 	}
 	defer e.leave()
-	s := e.current()
+	s, err := e.viewable(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	tx := e.newTx(ctx, s, "")
 	tx.readOnly = true
-	err := tx.run(fn)
+	err = tx.run(fn)
 	if s == nil {
 		return nil, nil, err
 	}
@@ -87,7 +90,7 @@ func (e *Engine) update(ctx context.Context, s *session, scope string, fn func(t
 
 // stage runs fn and queues its changes. The caller that finds no flush under way leads one.
 func (e *Engine) stage(ctx context.Context, s *session, scope string, fn func(tx *Tx) error) (_ *session, awaited *changes, lead bool, err error) {
-	if err := e.enter(ctx); err != nil {
+	if err := e.enterToWrite(ctx); err != nil {
 		return nil, nil, false, err
 	}
 	defer e.leave()
@@ -97,6 +100,9 @@ func (e *Engine) stage(ctx context.Context, s *session, scope string, fn func(tx
 				return nil, nil, false, err
 			}
 		}
+	}
+	if s.hold.holds() && !isPrivileged(ctx) {
+		return nil, nil, false, s.hold.refusal()
 	}
 	tx := e.newTx(ctx, s, scope)
 	err = tx.run(fn)

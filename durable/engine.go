@@ -10,9 +10,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/perdure/perdure/storage"
@@ -32,6 +34,8 @@ var (
 	ErrBlocked = errors.New("blocked")
 	// ErrLimit means that an input is past a stated limit. Nothing was changed.
 	ErrLimit = errors.New("over the limit")
+	// ErrCrowded is an [ErrLimit] on how many may wait at once, so the same input may be taken later.
+	ErrCrowded = fmt.Errorf("%w", ErrLimit)
 )
 
 // Options configure an engine. The zero value suits a program that owns its store.
@@ -54,6 +58,9 @@ type Options struct {
 	// Shared says that another engine may own the store at any time. This one then reads, polls
 	// for its watchers and posts signals to the inbox. It implies OnDemand.
 	Shared bool
+	// Passive runs no task and fires no timer, for a program that only exports, imports or moves
+	// the space. It implies OnDemand.
+	Passive bool
 	// Inbox applies a message that was given to [Engine.Post]. An error drops the message.
 	Inbox func(tx *Tx, message []byte) error
 
@@ -79,6 +86,9 @@ type Engine struct {
 	owner string
 	turns int64
 
+	// snapshot is set while commits are held back, and closed when they may go on.
+	snapshot atomic.Pointer[chan struct{}]
+
 	randMu sync.Mutex
 
 	mu       sync.Mutex
@@ -90,6 +100,8 @@ type Engine struct {
 	alarm    alarm
 	watches  watches
 	idle     []chan struct{}
+	// maybeHeld says that a view without a session must first ask whether a move holds the space.
+	maybeHeld bool
 }
 
 // Open starts an engine on store and resumes its unfinished work. Unless the options say otherwise
@@ -128,9 +140,9 @@ func New(ctx context.Context, store storage.Store, opts Options) *Engine {
 // Start is the second half of [Open]. If it fails, the engine and its store are closed.
 func (e *Engine) Start(ctx context.Context) error {
 	var err error
-	if e.opts.OnDemand || e.opts.Shared {
+	if e.opts.OnDemand || e.opts.Shared || e.opts.Passive {
 		err = e.Wake(ctx)
-	} else if err = e.Update(ctx, func(*Tx) error { return nil }); err == nil {
+	} else if err = e.own(ctx); err == nil {
 		err = e.drainInbox(ctx)
 	}
 	if err != nil {

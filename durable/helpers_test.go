@@ -30,6 +30,8 @@ func withRig(t *testing.T, tasks []durable.Definition, test func(r *rig)) {
 		r.open()
 		defer func() { _ = r.Close() }()
 		test(r)
+		synctest.Wait()
+		require.NoError(t, durable.Check(r.ctx, r.data.Reopen()))
 	})
 }
 

@@ -38,7 +38,10 @@ func (e *Engine) post(ctx context.Context, p posted) error {
 	if err != nil {
 		return storageError(err)
 	} else if len(waiting) == MaxInbox {
-		return fmt.Errorf("%w: %d messages are waiting for the space's owner", ErrLimit, MaxInbox)
+		return fmt.Errorf("%w: %d messages are waiting for the space's owner", ErrCrowded, MaxInbox)
+	}
+	if err := e.refuseIfHeld(ctx); err != nil {
+		return err
 	}
 	key := sortable(e.Now().UnixMilli()) + sortable(lastPosted.Add(1)) + e.NewID()
 	if err := e.store.Post(ctx, key, value); err != nil {
@@ -48,15 +51,19 @@ func (e *Engine) post(ctx context.Context, p posted) error {
 	if err := e.Wake(ctx); err != nil {
 		e.log.Warn("could not apply the inbox", "error", err)
 	}
-	return nil
+	// A move that began meanwhile may have left without the message, which must then not be acknowledged.
+	return e.refuseIfHeld(ctx)
 }
+
+// wholeInbox includes the messages that a move set aside, which are the oldest.
+func wholeInbox() storage.Range { return storage.Range{Start: asidePrefix, End: storage.Inbox + "~"} }
 
 // Posted returns the messages of [Engine.Post] that the owner has not applied yet, oldest first.
 func (tx *Tx) Posted() [][]byte {
 	var messages [][]byte
-	for _, row := range tx.scan(storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: MaxInbox}) {
+	for _, row := range tx.scan(storage.Scan{Range: wholeInbox(), Limit: MaxInbox}) {
 		var p posted
-		if json.Unmarshal(row.raw, &p) == nil && p.Signal == "" {
+		if json.Unmarshal(row.raw, &p) == nil && p.Signal == "" && p.Value != nil {
 			messages = append(messages, p.Value)
 		}
 	}
@@ -69,7 +76,7 @@ func (e *Engine) drainInbox(ctx context.Context) error {
 		var key string
 		var refusal error
 		err := e.Update(ctx, func(tx *Tx) error {
-			for _, row := range tx.scan(storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: 1}) {
+			for _, row := range tx.scan(storage.Scan{Range: wholeInbox(), Limit: 1}) {
 				key = row.key
 				tx.set(key, cell{})
 				if err := tx.applyPosted(row.raw); err != nil {
@@ -79,6 +86,9 @@ func (e *Engine) drainInbox(ctx context.Context) error {
 			}
 			return nil
 		})
+		if refusal == nil && isRefusal(err) {
+			return e.setInboxAside(ctx)
+		}
 		if refusal != nil && ctx.Err() == nil && !errors.Is(err, ErrStorage) {
 			e.log.Warn("dropped an inbox message that could not be applied", "key", key)
 			err = e.Update(ctx, func(tx *Tx) error {
@@ -99,6 +109,8 @@ func (tx *Tx) applyPosted(raw []byte) error {
 		return err
 	case p.Signal != "":
 		tx.signal(p.To, p.Signal, p.Value)
+		return nil
+	case p.Value == nil:
 		return nil
 	case tx.e.opts.Inbox == nil:
 		return errors.New("durable: the engine has no Inbox function")

@@ -48,6 +48,10 @@ func (tx *Tx) describe(r *record) TaskInfo {
 	if r.Status.Ended() {
 		return info
 	}
+	if r.Pause != "" {
+		info.Status = Paused
+		return info
+	}
 	tx.e.mu.Lock()
 	defer tx.e.mu.Unlock()
 	// A waiting task is shown as blocked at once, not when it wakes days later.

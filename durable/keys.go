@@ -14,6 +14,10 @@ const (
 	timerPrefix    = "timer/"  // + deadline + "/" + id
 	documentPrefix = "doc/"    // + scope + "/" + name + "/" + key
 	logPrefix      = "log/"    // + scope + "/" + position
+	// moveKey sorts just before the running tasks, and asidePrefix just before the inbox, so the
+	// scans that an engine makes anyway find them.
+	moveKey     = "task/move"
+	asidePrefix = "inbox." // + the key of a message that came as a move began
 )
 
 // sortableWidth is enough hexadecimal digits for any position, and for times until the year 10,000.

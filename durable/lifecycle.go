@@ -100,6 +100,7 @@ func (tx *Tx) finish(r *record) {
 // Abort stops a task and its children. Cleanup handlers run bottom-up, children first. Aborting a
 // task that has ended or is ending changes nothing.
 func (tx *Tx) Abort(id ID, reason string) {
+	tx.Resume(id) // or it could not clean up
 	r := tx.task(id)
 	if r == nil {
 		tx.Fail(fmt.Errorf("%w: %q", ErrNoTask, id))

@@ -30,6 +30,7 @@ const (
 	Running Status = "running"
 	Waiting Status = "waiting" // for a deadline, a signal or its children, holding nothing
 	Blocked Status = "blocked" // its definition is missing, or cannot read it; never stored
+	Paused  Status = "paused"  // it came with a copy of a space, and waits for [Engine.Resume]
 	Done    Status = "done"
 	Failed  Status = "failed"
 	Aborted Status = "aborted"
@@ -63,6 +64,8 @@ type record struct {
 	Until  int64    `json:"until,omitempty"`
 	Awaits []string `json:"awaits,omitempty"`
 	Join   JoinMode `json:"join,omitempty"`
+	// Pause is set while the task is paused. It is then stored as waiting, with no timer.
+	Pause pause `json:"pause,omitempty"`
 	// Ending is the outcome of a task that still has children to stop or cleaning up to do.
 	Ending Status `json:"ending,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -94,6 +97,9 @@ type placement struct {
 
 func (r *record) place() placement {
 	p := placement{until: r.Until, status: r.Status, note: r.Note}
+	if r.Pause != "" {
+		p.until, p.status = 0, Paused
+	}
 	prefix := endedPrefix
 	switch {
 	case r.erased, r.Transient && r.Status.Ended():
@@ -254,6 +260,9 @@ func (tx *Tx) saveTasks() {
 	}
 	now, first, firstGone := tx.Now().UnixMilli(), tx.timer, false
 	for _, r := range tx.changes.tasks {
+		if r.Pause != "" || tx.s.hold.State == Loading {
+			r.pause(pausedDue)
+		}
 		was, is := r.stored, r.place()
 		r.stored, r.Updated = is, now
 		if was.key != "" && was.key != is.key {

@@ -8,7 +8,7 @@ import (
 // schedule acts on a task's record once it is durable. The caller holds the engine's mutex.
 func (e *Engine) schedule(s *session, r *record) {
 	ready := r
-	if _, blocked := s.blocked[r.ID]; r.Status != Running || blocked {
+	if _, blocked := s.blocked[r.ID]; r.Status != Running || blocked || e.opts.Passive {
 		ready = nil
 	}
 	w := s.workers[r.ID]

@@ -20,6 +20,7 @@ type session struct {
 	cancel context.CancelCauseFunc
 	active sync.WaitGroup // workers and the flush
 	epoch  storage.Epoch  // belongs to the flush
+	hold   Move           // the move that holds the space still, if any; never changes
 
 	// The rest is guarded by the engine's mutex, and includes changes that are not yet durable.
 	flushing *changes // being committed
@@ -91,12 +92,13 @@ func (e *Engine) claim(ctx context.Context) (*session, error) {
 	if err := e.Err(); err != nil {
 		return nil, err
 	}
-	e.session, e.broken, e.wake = s, nil, head.Wake
+	e.session, e.broken, e.wake, e.maybeHeld = s, nil, s.wake, s.hold.holds()
 	for _, r := range found {
 		e.schedule(s, r)
 	}
 	e.arm()
 	e.watches.pokeAll()
+	e.notifyIdle()
 	e.log.Debug("claimed the store", "epoch", head.Epoch, "resumed", len(found))
 	return s, nil
 }
@@ -107,9 +109,15 @@ func (e *Engine) load(ctx context.Context, s *session) ([]*record, error) {
 		return nil, nil
 	}
 	var found []*record
-	for row, err := range storage.All(ctx, e.store, storage.Scan{Range: storage.Prefix(readyPrefix)}) {
+	for row, err := range storage.All(ctx, e.store, storage.Scan{Range: storage.Range{Start: moveKey, End: readyPrefix + "~"}}) {
 		if err != nil {
 			return nil, storageError(err)
+		}
+		if row.Key == moveKey {
+			if held, err := e.takeHold(ctx, s, row.Value); held || err != nil {
+				return nil, err
+			}
+			continue
 		}
 		r, err := decodeRecord(row.Key, row.Value)
 		if err != nil {
@@ -189,7 +197,7 @@ func (e *Engine) reopen(broken *session) {
 		case <-e.Done():
 			return
 		}
-		if e.Update(e.base, func(*Tx) error { return nil }) == nil {
+		if e.own(e.base) == nil {
 			return
 		}
 	}

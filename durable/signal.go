@@ -147,7 +147,7 @@ func (tx *Tx) signal(to ID, name string, value []byte) {
 		to, name = ID(id), name+"@"+key
 	}
 	if r := tx.task(to); len(r.Early) >= MaxSignals && r.Early[name] == nil && !slices.Contains(r.Awaits, name) {
-		tx.Fail(fmt.Errorf("%w: task %s holds %d signals that it has not awaited", ErrLimit, to, MaxSignals))
+		tx.Fail(fmt.Errorf("%w: task %s holds %d signals that it has not awaited", ErrCrowded, to, MaxSignals))
 		return
 	}
 	tx.deliver(to, name, value)

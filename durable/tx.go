@@ -95,6 +95,9 @@ func (tx *Tx) Fail(err error) {
 	}
 }
 
+// Err is the error that has marked the transaction, or nil.
+func (tx *Tx) Err() error { return tx.err }
+
 // OnCommit calls fn once the changes are durable, in commit order. It must not block or call the engine.
 func (tx *Tx) OnCommit(fn func()) { tx.changes.after = append(tx.changes.after, fn) }
 

@@ -28,6 +28,8 @@ type alarm struct {
 
 func (s *session) nextWake() storage.Wake {
 	switch {
+	case s.hold.holds():
+		return s.hold.wake()
 	case len(s.ready) > len(s.blocked):
 		return storage.Busy
 	case len(s.blocked) > 0:
@@ -41,6 +43,9 @@ func (s *session) nextWake() storage.Wake {
 func (e *Engine) NextWake() storage.Wake {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.wake == storage.Held {
+		return storage.Never
+	}
 	return e.wake
 }
 
@@ -56,8 +61,10 @@ func (e *Engine) busy() bool {
 	if s == nil {
 		return e.broken != nil && e.Err() == nil
 	}
-	return s.wake == storage.Busy || s.flushing != nil || len(s.workers) > 0 ||
-		s.timer != 0 && e.timeUntil(s.timer) <= nearDeadline
+	if s.flushing != nil || len(s.workers) > 0 || e.snapshot.Load() != nil {
+		return true
+	}
+	return !e.opts.Passive && (s.wake == storage.Busy || s.timer != 0 && e.timeUntil(s.timer) <= nearDeadline)
 }
 
 func (e *Engine) timeUntil(ms int64) time.Duration { return time.UnixMilli(ms).Sub(e.Now()) }
@@ -94,9 +101,11 @@ func (e *Engine) notifyIdle() {
 // arm sets the timer for the first deadline, unless the host's alarm will do. The caller holds the mutex.
 func (e *Engine) arm() {
 	var at int64
-	if e.session != nil {
+	if e.opts.Passive {
+		return
+	} else if e.session != nil {
 		at = e.session.timer
-	} else if e.wake > storage.Busy {
+	} else if e.wake > storage.Busy && e.wake != storage.Held {
 		at = int64(e.wake)
 	}
 	if at != 0 && e.opts.HostAlarms && e.wake != storage.Busy && e.timeUntil(at) > nearDeadline {
@@ -145,8 +154,11 @@ func (e *Engine) Wake(ctx context.Context) error {
 			return err
 		}
 	}
+	if e.opts.Passive {
+		return nil
+	}
 	err := e.fireTimers(ctx, nil)
-	if err == nil {
+	if err == nil || isRefusal(err) {
 		err = e.drainInbox(ctx)
 	}
 	if e.opts.Shared && errors.Is(err, storage.ErrOwned) {
@@ -161,7 +173,7 @@ func (e *Engine) due(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	due := head.Wake != storage.Never && int64(head.Wake) <= e.Now().UnixMilli()
-	if !due && head.Wake != storage.Never {
+	if !due && head.Wake != storage.Never && head.Wake != storage.Held {
 		// Tasks that are ready in a space that is not busy are blocked, and this may be new code.
 		rows, _, err := e.store.Scan(ctx, storage.Scan{Range: storage.Prefix(readyPrefix), Limit: 1})
 		if due = len(rows) > 0; err != nil {
@@ -171,6 +183,7 @@ func (e *Engine) due(ctx context.Context) (bool, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.session == nil {
+		e.maybeHeld = head.Wake == storage.Held || head.Wake == storage.Busy
 		if e.wake = head.Wake; !due {
 			e.arm()
 		}

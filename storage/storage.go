@@ -40,7 +40,7 @@ var (
 // Epoch counts the claims of a store. Zero means that it was never claimed.
 type Epoch int64
 
-// Wake says when a space next needs a host: [Never], [Busy], or a time in Unix milliseconds.
+// Wake says when a space next needs a host: [Never], [Busy], [Held], or a time in Unix milliseconds.
 type Wake int64
 
 const (
@@ -48,6 +48,9 @@ const (
 	Never Wake = 0
 	// Busy means that work is running, so a space whose owner has died is due at once.
 	Busy Wake = 1
+	// Held means that a move holds the space still, so nothing is due. To a back end it is only a
+	// time that never comes.
+	Held Wake = 1 << 48
 )
 
 // Head is what a store knows about itself.
