@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/model"
 )
 
@@ -132,7 +133,7 @@ func (ls *lives) admit() (leave func(), err error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.count >= MaxWatchers {
-		return nil, fmt.Errorf("%w: a space serves at most %d watchers", ErrLimit, MaxWatchers)
+		return nil, fmt.Errorf("%w: a space serves at most %d watchers", durable.ErrCrowded, MaxWatchers)
 	}
 	ls.count++
 	return func() {
