@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/internal/order"
 )
 
 // Question is something that a run wants from a person: an approval, or an answer in words. It
@@ -61,7 +61,7 @@ func listQuestions(tx *durable.Tx, prefix string) (questions []Question) {
 	for _, item := range questionDocs.At(prefix).List(tx, durable.Page{Limit: MaxPage}) {
 		questions = append(questions, item.Value)
 	}
-	slices.SortStableFunc(questions, func(a, b Question) int { return a.Created.Compare(b.Created) })
+	order.StableBy(questions, func(q *Question) int64 { return q.Created.UnixMilli() })
 	return questions
 }
 

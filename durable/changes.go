@@ -1,10 +1,10 @@
 package durable
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
+	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -116,6 +116,6 @@ func (c *changes) batch() *storage.Batch {
 		}
 	}
 	slices.Sort(b.Deletes)
-	slices.SortFunc(b.Puts, func(x, y storage.Row) int { return cmp.Compare(x.Key, y.Key) })
+	order.By(b.Puts, func(row *storage.Row) string { return row.Key })
 	return b
 }

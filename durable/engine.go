@@ -92,7 +92,7 @@ type Engine struct {
 	randMu sync.Mutex
 
 	mu       sync.Mutex
-	defs     map[string]Definition
+	defs     map[string]*kind
 	session  *session // nil while the store is not claimed
 	broken   *session // the last session, if it failed and no claim has succeeded since
 	failures int      // of the store, since the last commit that landed
@@ -129,7 +129,7 @@ func New(ctx context.Context, store storage.Store, opts Options) *Engine {
 		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		gate:    make(chan struct{}, 1),
 		suspect: make(chan struct{}, 1),
-		defs:    map[string]Definition{},
+		defs:    map[string]*kind{},
 	}
 	e.base, e.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	e.owner = e.NewID()
@@ -156,7 +156,7 @@ func (e *Engine) Start(ctx context.Context) error {
 func (e *Engine) Register(defs ...Definition) {
 	e.mu.Lock()
 	for _, d := range defs {
-		e.defs[d.name()] = d
+		e.defs[d.definition().name] = d.definition()
 	}
 	s := e.session
 	var unblocked []*record

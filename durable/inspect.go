@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -55,13 +56,7 @@ func (tx *Tx) describe(r *record) TaskInfo {
 	tx.e.mu.Lock()
 	defer tx.e.mu.Unlock()
 	// A waiting task is shown as blocked at once, not when it wakes days later.
-	var err error
-	if def := tx.e.defs[r.Name]; def == nil {
-		err = missingDefinition(r)
-	} else {
-		err = def.accepts(r)
-	}
-	if err != nil {
+	if err := tx.e.defs[r.Name].accepts(r); err != nil {
 		info.Status, info.Reason = Blocked, err.Error()
 	} else if tx.s != nil && tx.s.blocked[r.ID] != "" {
 		info.Status, info.Reason = Blocked, tx.s.blocked[r.ID]
@@ -107,7 +102,7 @@ func (tx *Tx) Tasks(q TaskQuery) []TaskInfo {
 			}
 		}
 	}
-	slices.SortFunc(tasks, func(a, b TaskInfo) int { return cmp.Compare(a.ID, b.ID) })
+	order.By(tasks, func(t *TaskInfo) ID { return t.ID })
 	if q.Limit > 0 && len(tasks) > q.Limit {
 		tasks = tasks[:q.Limit]
 	}

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// The methods of Run only pass their arguments on, to functions that are kept from being inlined:
+// otherwise each kind of task would carry its own copy of them.
+
 // Next is what a phase asks for when it returns. Make one with a method of [Run].
 type Next struct {
 	apply func(tx *Tx, rec *record)
@@ -36,13 +39,15 @@ func (n Next) store(tx *Tx, rec *record) {
 }
 
 // advance stores the next checkpoint, then lets wait say when it runs.
-func (r *Run[In, Out]) advance(phase Phase[In, Out], wait func(tx *Tx, rec *record)) Next {
+//
+//go:noinline
+func (w *worker) advance(phase any, wait func(tx *Tx, rec *record)) Next {
 	return Next{apply: func(tx *Tx, rec *record) {
 		if rec.Ending != "" {
 			tx.Fail(errors.New("durable: a Cleanup handler must return End or Retry"))
 			return
 		}
-		r.checkpoint(tx, rec, phase)
+		w.checkpoint(tx, rec, phase)
 		rec.Step++
 		rec.Attempts, rec.Reason = 0, ""
 		tx.makeWaiting(rec)
@@ -51,7 +56,7 @@ func (r *Run[In, Out]) advance(phase Phase[In, Out], wait func(tx *Tx, rec *reco
 }
 
 // Goto runs the next phase as soon as it is stored.
-func (r *Run[In, Out]) Goto(next Phase[In, Out]) Next { return r.advance(next, (*Tx).makeReady) }
+func (r *Run[In, Out]) Goto(next Phase[In, Out]) Next { return r.w.advance(next, (*Tx).makeReady) }
 
 // Sleep runs the next phase after d. A sleeping task holds no goroutine and no memory.
 func (r *Run[In, Out]) Sleep(d time.Duration, next Phase[In, Out]) Next {
@@ -60,7 +65,12 @@ func (r *Run[In, Out]) Sleep(d time.Duration, next Phase[In, Out]) Next {
 
 // SleepUntil runs the next phase at t.
 func (r *Run[In, Out]) SleepUntil(t time.Time, next Phase[In, Out]) Next {
-	return r.advance(next, func(_ *Tx, rec *record) { rec.Until = deadline(t) })
+	return r.w.sleepUntil(t, next)
+}
+
+//go:noinline
+func (w *worker) sleepUntil(t time.Time, next any) Next {
+	return w.advance(next, func(_ *Tx, rec *record) { rec.Until = deadline(t) })
 }
 
 // Await runs the next phase when the signal has arrived, which it may have already, or when the
@@ -75,7 +85,12 @@ func (r *Run[In, Out]) Await(signal AnySignal, timeout time.Duration, next Phase
 
 // AwaitAny is [Run.Await] for the first of several signals. The zero time means no deadline.
 func (r *Run[In, Out]) AwaitAny(signals []AnySignal, until time.Time, next Phase[In, Out]) Next {
-	return r.advance(next, func(tx *Tx, rec *record) {
+	return r.w.awaitAny(signals, until, next)
+}
+
+//go:noinline
+func (w *worker) awaitAny(signals []AnySignal, until time.Time, next any) Next {
+	return w.advance(next, func(tx *Tx, rec *record) {
 		if !until.IsZero() {
 			rec.Until = deadline(until)
 		}
@@ -88,8 +103,11 @@ func (r *Run[In, Out]) AwaitAny(signals []AnySignal, until time.Time, next Phase
 }
 
 // Join runs the next phase when the task's children have ended. See [Results] and [Outcomes].
-func (r *Run[In, Out]) Join(mode JoinMode, next Phase[In, Out]) Next {
-	return r.advance(next, func(tx *Tx, rec *record) {
+func (r *Run[In, Out]) Join(mode JoinMode, next Phase[In, Out]) Next { return r.w.join(mode, next) }
+
+//go:noinline
+func (w *worker) join(mode JoinMode, next any) Next {
+	return w.advance(next, func(tx *Tx, rec *record) {
 		if mode != All && mode != Any && mode != FailFast {
 			tx.Fail(fmt.Errorf("durable: %q is not a way to join", mode))
 		}
@@ -99,12 +117,18 @@ func (r *Run[In, Out]) Join(mode JoinMode, next Phase[In, Out]) Next {
 }
 
 // Commit stores what fn changes together with the next step that it returns.
-func (r *Run[In, Out]) Commit(fn func(tx *Tx) Next) Next {
+func (r *Run[In, Out]) Commit(fn func(tx *Tx) Next) Next { return committing(fn) }
+
+//go:noinline
+func committing(fn func(tx *Tx) Next) Next {
 	return Next{apply: func(tx *Tx, rec *record) { fn(tx).store(tx, rec) }}
 }
 
 // Done ends the task with a result. Children that are still running are aborted.
-func (r *Run[In, Out]) Done(result Out) Next {
+func (r *Run[In, Out]) Done(result Out) Next { return success(result) }
+
+//go:noinline
+func success(result any) Next {
 	return Next{apply: func(tx *Tx, rec *record) {
 		if rec.Ending == "" {
 			rec.Result = tx.encode(result)
@@ -117,12 +141,16 @@ func (r *Run[In, Out]) Done(result Out) Next {
 // again when the store is back, and if it is an [ErrBlocked] the task waits for new code.
 func (r *Run[In, Out]) Fail(err error) Next { return failure(err) }
 
+//go:noinline
 func failure(err error) Next {
 	return Next{cause: err, apply: func(tx *Tx, rec *record) { tx.conclude(rec, Failed, fmt.Sprint(err)) }}
 }
 
 // End finishes a Cleanup handler. The task keeps the outcome that it was ending with.
-func (r *Run[In, Out]) End() Next {
+func (r *Run[In, Out]) End() Next { return cleanedUp() }
+
+//go:noinline
+func cleanedUp() Next {
 	return Next{apply: func(tx *Tx, rec *record) {
 		if rec.Ending == "" {
 			tx.Fail(errors.New("durable: End is for a Cleanup handler; a phase returns Done or Fail"))
@@ -149,8 +177,11 @@ func (tx *Tx) conclude(rec *record, outcome Status, reason string) {
 func (r *Run[In, Out]) Retry(err error) Next { return r.RetryAfter(err, 0) }
 
 // RetryAfter is [Run.Retry] with a pause of at least d.
-func (r *Run[In, Out]) RetryAfter(err error, d time.Duration) Next {
-	policy := r.task.def.Retry
+func (r *Run[In, Out]) RetryAfter(err error, d time.Duration) Next { return r.w.retryAfter(err, d) }
+
+//go:noinline
+func (w *worker) retryAfter(err error, d time.Duration) Next {
+	policy := w.kind.retry
 	return Next{cause: err, apply: func(tx *Tx, rec *record) {
 		if rec.Attempts++; rec.Attempts >= policy.Attempts {
 			tx.conclude(rec, Failed, fmt.Sprintf("%v (after %d attempts)", err, rec.Attempts))

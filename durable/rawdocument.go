@@ -16,13 +16,11 @@ type RawDocument struct {
 // RawDocument returns the member at key of the scope's document of that name, without migrating
 // it. Shared documents are in the space's own scope.
 func (tx *Tx) RawDocument(name, key string) RawDocument {
-	stored := Document[struct{}]{name: name, key: key}.storageKey(tx)
+	stored := document{&documentKind{name: name}, key}.storageKey(tx)
 	if !plain(name, ".") || len(stored) > storage.MaxKey {
 		return RawDocument{}
 	}
-	if !tx.readOnly {
-		tx.saveEdits()
-	}
+	tx.saveEdits()
 	tx.watcher.add(stored)
 	raw := tx.get(stored).raw
 	if raw == nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -250,7 +251,9 @@ func (tx *Tx) liveTasks(prefix string) []*record {
 		add(r)
 	}
 	maps.DeleteFunc(found, func(_ ID, r *record) bool { return r.Status.Ended() })
-	return slices.SortedFunc(maps.Values(found), func(a, b *record) int { return cmp.Compare(a.ID, b.ID) })
+	live := slices.Collect(maps.Values(found))
+	order.By(live, func(r **record) ID { return (*r).ID })
+	return live
 }
 
 // saveTasks writes the records that the transaction changed, and keeps the timers in step.

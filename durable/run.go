@@ -10,9 +10,7 @@ type Run[In, Out any] struct {
 	ID    ID
 	Input In
 
-	task  *Task[In, Out]
-	phase Phase[In, Out]
-	w     *worker
+	w *worker
 }
 
 // IdempotencyKey is the same each time this phase runs, after a crash or a retry, and different
@@ -29,7 +27,10 @@ func (r *Run[In, Out]) Attempt() int { return r.w.record.Attempts + 1 }
 func (r *Run[In, Out]) Recovered() bool { return r.w.record.recovered }
 
 // Phase is the checkpoint. In a Cleanup handler it tells how far the task got.
-func (r *Run[In, Out]) Phase() Phase[In, Out] { return r.phase }
+func (r *Run[In, Out]) Phase() Phase[In, Out] {
+	phase, _ := r.w.phase.(Phase[In, Out])
+	return phase
+}
 
 // Cause tells a Cleanup handler why the task is ending. It is nil in a phase.
 func (r *Run[In, Out]) Cause() *TaskError {
@@ -47,7 +48,7 @@ func (r *Run[In, Out]) Scope() string { return r.ID.scope() }
 
 // View reads in the task's scope.
 func (r *Run[In, Out]) View(ctx context.Context, fn func(tx *Tx) error) error {
-	return r.w.e.View(ctx, func(tx *Tx) error { return fn(tx.In(r.Scope())) })
+	return r.w.view(ctx, fn)
 }
 
 // Update commits in the middle of a phase, in the task's scope. It fails once the task has been
@@ -58,29 +59,28 @@ func (r *Run[In, Out]) Update(ctx context.Context, fn func(tx *Tx) error) error 
 
 // Save replaces the checkpoint, inside [Run.Update], while the phase goes on. After a crash that
 // checkpoint is what runs. Saving counts as progress, so it resets the crash count.
-func (r *Run[In, Out]) Save(tx *Tx, checkpoint Phase[In, Out]) {
-	if rec := tx.editTask(r.ID); rec != nil {
-		r.checkpoint(tx, rec, checkpoint)
-		tx.OnCommit(r.w.acquit)
-	}
-}
-
-func (r *Run[In, Out]) checkpoint(tx *Tx, rec *record, phase Phase[In, Out]) {
-	if def := &r.task.def; rec.Version != def.Version {
-		rec.Version, rec.Input, rec.Cleanup = def.Version, tx.encode(r.Input), def.Cleanup != nil
-	}
-	rec.Phase, rec.State = r.task.encodePhase(tx, phase)
-	rec.Crashes = 0
-}
+func (r *Run[In, Out]) Save(tx *Tx, checkpoint Phase[In, Out]) { r.w.save(tx, checkpoint) }
 
 // Signalled fires when a signal may have arrived while the phase runs. See [Signal.Take].
 func (r *Run[In, Out]) Signalled() <-chan struct{} { return r.w.signalled() }
 
 func (r *Run[In, Out]) received(name string) []byte { return r.w.record.Received[name] }
 
-func (r *Run[In, Out]) cleanUp(ctx context.Context) Next {
-	if r.task.def.Cleanup == nil {
-		return r.End()
+func (w *worker) view(ctx context.Context, fn func(tx *Tx) error) error {
+	return w.e.View(ctx, func(tx *Tx) error { return fn(tx.In(w.record.ID.scope())) })
+}
+
+func (w *worker) save(tx *Tx, phase any) {
+	if rec := tx.editTask(w.record.ID); rec != nil {
+		w.checkpoint(tx, rec, phase)
+		tx.OnCommit(w.acquit)
 	}
-	return r.task.def.Cleanup(ctx, r)
+}
+
+func (w *worker) checkpoint(tx *Tx, rec *record, phase any) {
+	if rec.Version != w.kind.version {
+		rec.Version, rec.Input, rec.Cleanup = w.kind.version, tx.encode(w.input), w.kind.cleanup
+	}
+	rec.Phase, rec.State = w.kind.encodePhase(tx, phase)
+	rec.Crashes = 0
 }

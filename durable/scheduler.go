@@ -60,7 +60,7 @@ func (e *Engine) dequeue(s *session) *worker {
 			continue
 		}
 		delete(s.queued, r.ID)
-		w := &worker{e: e, s: s, record: r, def: e.defs[r.Name]}
+		w := &worker{e: e, s: s, record: r, kind: e.defs[r.Name]}
 		w.ctx, w.cancel = context.WithCancelCause(s.ctx)
 		s.workers[r.ID] = w
 		return w

@@ -1,13 +1,14 @@
 package durable
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -38,6 +39,7 @@ type state struct {
 
 	changes changes
 	edits   []edit
+	editing map[string]any // the edits that still stand, by key
 	tasks   map[ID]*record // this transaction's own copies, which are also in changes.tasks
 	logs    map[string]int64
 	timer   int64
@@ -159,7 +161,7 @@ func (tx *Tx) clear(r storage.Range) {
 		tx.Fail(errReadOnly)
 		return
 	}
-	tx.edits = slices.DeleteFunc(tx.edits, func(e edit) bool { return r.Contains(e.key) })
+	maps.DeleteFunc(tx.editing, func(key string, _ any) bool { return r.Contains(key) })
 	tx.changes.clear(r)
 }
 
@@ -207,7 +209,7 @@ func (tx *Tx) scan(q storage.Scan) []keyed {
 			rows = append(rows, keyed{key, v})
 		}
 	}
-	slices.SortFunc(rows, func(a, b keyed) int { return cmp.Compare(a.key, b.key) })
+	order.By(rows, func(row *keyed) string { return row.key })
 	if q.Reverse {
 		slices.Reverse(rows)
 	}

@@ -16,7 +16,9 @@ type worker struct {
 	e      *Engine
 	s      *session
 	record *record // as it was when the phase became due
-	def    Definition
+	kind   *kind   // nil if the program lacks it
+	input  any     // a pointer
+	phase  any
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
@@ -33,12 +35,12 @@ type worker struct {
 
 func (w *worker) work() {
 	defer w.acquit()
-	phase, err := w.prepare()
+	run, err := w.prepare()
 	if err != nil {
 		w.block(err.Error())
 		return
 	}
-	if w.record.recovered && !phase.reattaching && !w.countCrash() {
+	if w.record.recovered && !w.reattaching() && !w.countCrash() {
 		return
 	}
 	// The batch that made this phase due may also have stopped it; the mutex waits for all of it.
@@ -48,7 +50,7 @@ func (w *worker) work() {
 	if stopped {
 		return
 	}
-	next := w.protect(phase.run)
+	next := w.protect(run)
 	w.e.mu.Lock()
 	w.returned = true
 	if w.spoiled != nil {
@@ -61,16 +63,20 @@ func (w *worker) work() {
 	}
 }
 
-func (w *worker) prepare() (phase prepared, err error) {
-	if w.def == nil {
-		return phase, missingDefinition(w.record)
+// prepare always decodes the checkpoint, so that a phase sees the same with and without a crash.
+func (w *worker) prepare() (run func(context.Context) Next, err error) {
+	if err := w.kind.accepts(w.record); err != nil {
+		return nil, err
 	}
 	defer w.catch(&err)
-	return w.def.prepare(w)
+	w.input, run = w.kind.newRun(w)
+	w.phase, err = w.kind.decode(w.record, w.input)
+	return run, err
 }
 
-func missingDefinition(r *record) error {
-	return fmt.Errorf("this program does not define the task %s", r.Name)
+func (w *worker) reattaching() bool {
+	reattacher, ok := w.phase.(Reattacher)
+	return ok && w.record.Ending == "" && reattacher.Reattaching()
 }
 
 // catch turns a panic of the application's code into an error.
@@ -194,7 +200,7 @@ func (w *worker) block(reason string) {
 	_ = w.update(w.ctx, func(*Tx) error {
 		w.e.mu.Lock()
 		defer w.e.mu.Unlock()
-		if w.e.defs[w.record.Name] != w.def {
+		if w.e.defs[w.record.Name] != w.kind {
 			w.next = w.record // the code arrived meanwhile
 			return nil
 		}

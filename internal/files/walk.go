@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/internal/order"
 )
 
 const (
@@ -35,7 +35,7 @@ func (w Workspace) entries(path string) ([]Entry, error) {
 	}
 	defer func() { _ = folder.Close() }()
 	entries, err := folder.Entries()
-	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	order.By(entries, func(e *Entry) string { return e.Name })
 	return entries, err
 }
 

@@ -1,0 +1,190 @@
+package durable
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/perdure/perdure/storage"
+)
+
+// A stored document is {"v":VERSION,"d":VALUE}, with localMark after the version if forks leave it behind.
+const (
+	versionMark = `{"v":`
+	localMark   = `,"local":true`
+	valueMark   = `,"d":`
+)
+
+// document is a [Document] without its type, so that its code is compiled once. Values are pointers.
+type document struct {
+	*documentKind
+	key string
+}
+
+type documentKind struct {
+	name          string
+	version       int
+	shared, local bool
+	migrate       func(version int, old json.RawMessage, into any) error
+}
+
+// edit is a document that a transaction holds decoded.
+type edit struct {
+	key   string
+	value any
+	kind  *documentKind
+}
+
+// vary gives the document a kind of its own, to be changed.
+func (d *document) vary() *documentKind {
+	own := *d.documentKind
+	d.documentKind = &own
+	return &own
+}
+
+func (d document) prefix(tx *Tx) string {
+	if d.shared {
+		return documentPrefix + "/" + d.name + "/"
+	}
+	return documentPrefix + tx.scope + "/" + d.name + "/"
+}
+
+func (d document) storageKey(tx *Tx) string { return d.prefix(tx) + escape(d.key) }
+
+// edited returns the value that the transaction is editing, which has the type of like, or nil.
+func (d document) edited(tx *Tx, key string, like any) any {
+	value := tx.editing[key]
+	if value != nil && reflect.TypeOf(value) != reflect.TypeOf(like) {
+		tx.Fail(fmt.Errorf("durable: the document %s is used with two types", d.name))
+		return like
+	}
+	return value
+}
+
+// get returns the value being edited, or else fills in fresh.
+func (d document) get(tx *Tx, fresh any) (value any, ok bool) {
+	key := d.storageKey(tx)
+	if edited := d.edited(tx, key, fresh); edited != nil {
+		return edited, true
+	}
+	return fresh, d.load(tx, key, fresh)
+}
+
+func (d document) load(tx *Tx, key string, into any) bool {
+	if len(key) > storage.MaxKey {
+		return false
+	}
+	tx.watcher.add(key)
+	raw := tx.get(key).raw
+	if raw != nil {
+		d.decode(tx, raw, into)
+	}
+	return raw != nil
+}
+
+func (d document) edit(tx *Tx, fresh any) any {
+	key := d.storageKey(tx)
+	if edited := d.edited(tx, key, fresh); edited != nil {
+		return edited
+	}
+	if tx.readOnly {
+		tx.Fail(errReadOnly)
+	}
+	d.load(tx, key, fresh)
+	if tx.editing == nil {
+		tx.editing = map[string]any{}
+	}
+	tx.editing[key], tx.edits = fresh, append(tx.edits, edit{key, fresh, d.documentKind})
+	return fresh
+}
+
+func (d document) set(tx *Tx, value any) {
+	key := d.storageKey(tx)
+	if edited := d.edited(tx, key, value); edited != nil {
+		reflect.ValueOf(edited).Elem().Set(reflect.ValueOf(value).Elem())
+	} else {
+		tx.saveEdit(edit{key, value, d.documentKind})
+	}
+}
+
+func (d document) delete(tx *Tx) {
+	key := d.storageKey(tx)
+	delete(tx.editing, key)
+	tx.set(key, cell{})
+}
+
+func (d document) clear(tx *Tx) { tx.clear(storage.Prefix(d.storageKey(tx))) }
+
+// list returns rows under the keys of members, not those of the store.
+func (d document) list(tx *Tx, page Page) []keyed {
+	prefix := d.prefix(tx)
+	q := storage.Scan{Range: storage.Prefix(d.storageKey(tx)), Reverse: page.Reverse, Limit: page.Limit}
+	if after := prefix + escape(page.After); page.After != "" && page.Reverse {
+		q.End = min(q.End, after)
+	} else if page.After != "" {
+		q.Start = max(q.Start, after+"!")
+	}
+	tx.saveEditsIn(q.Range)
+	rows := tx.scan(q)
+	for i := range rows {
+		rows[i].key, _ = url.PathUnescape(rows[i].key[len(prefix):]) // escape wrote it
+	}
+	return rows
+}
+
+func splitDocument(raw []byte) (version int, local bool, value []byte, err error) {
+	head, value, found := bytes.Cut(raw, []byte(valueMark))
+	head, local = bytes.CutSuffix(bytes.TrimPrefix(head, []byte(versionMark)), []byte(localMark))
+	version, err = strconv.Atoi(string(head))
+	if !found || err != nil || len(value) < 2 {
+		return 0, false, nil, fmt.Errorf("%w: a document has no version", storage.ErrDamaged)
+	}
+	return version, local, value[:len(value)-1], nil
+}
+
+func (d document) decode(tx *Tx, raw []byte, into any) {
+	version, _, data, err := splitDocument(raw)
+	switch {
+	case err != nil:
+		tx.Fail(fmt.Errorf("%s: %w", d.name, err))
+		return
+	case version > d.version:
+		err = fmt.Errorf("this program has only version %d", d.version)
+	case version == d.version:
+		err = json.Unmarshal(data, into)
+	case d.migrate == nil:
+		err = fmt.Errorf("version %d has no Migrate", d.version)
+	default:
+		err = d.migrate(version, data, into)
+	}
+	if err != nil {
+		tx.Fail(fmt.Errorf("%w: version %d of the document %s cannot be read: %w", ErrBlocked, version, d.name, err))
+	}
+}
+
+func (tx *Tx) saveEdits() { tx.saveEditsIn(storage.Prefix("")) }
+
+func (tx *Tx) saveEditsIn(r storage.Range) {
+	for _, e := range tx.edits {
+		// One that was deleted since is no longer the value under its key.
+		if !tx.readOnly && r.Contains(e.key) && tx.editing[e.key] == e.value {
+			tx.saveEdit(e)
+		}
+	}
+}
+
+// saveEdit writes no row for a value that is known not to have changed.
+func (tx *Tx) saveEdit(e edit) {
+	head := versionMark + strconv.Itoa(e.kind.version)
+	if e.kind.local {
+		head += localMark
+	}
+	raw := slices.Concat([]byte(head+valueMark), tx.encode(e.value), []byte("}"))
+	if old, _ := tx.peek(e.key); !bytes.Equal(old.raw, raw) {
+		tx.set(e.key, cell{raw: raw})
+	}
+}
