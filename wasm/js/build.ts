@@ -9,6 +9,7 @@ const { outputFiles } = await build({
 	absWorkingDir: root,
 	entryPoints: {
 		"wasm/js/dist/index": "wasm/js/src/index.ts",
+		"wasm/js/dist/client": "wasm/js/src/client.ts",
 		"wasm/js/dist/cloudflare": "wasm/js/src/cloudflare/index.ts",
 		"wasm/js/dist/node": "wasm/js/src/node/index.ts",
 		"wasm/js/dist/browser": "wasm/js/src/browser/index.ts",
