@@ -36,6 +36,9 @@ type options struct {
 
 // command lays out the host's files and returns its process, which outlives ctx.
 func (h *Host) command(ctx context.Context) (*exec.Cmd, error) {
+	if h.Kind == Program {
+		return h.program(), os.MkdirAll(h.Dir, 0o700)
+	}
 	ctx = context.WithoutCancel(ctx)
 	root, err := Root()
 	if err != nil {
@@ -114,7 +117,6 @@ const config :Workerd.Config = (
     (name = "objects", disk = (path = "objects", writable = true)),
     (name = "main", worker = (
       compatibilityDate = %q,
-      compatibilityFlags = ["enable_request_signal"],
       modules = [(name = "worker.js", esModule = embed "worker.js"), (name = "agent.wasm", wasm = embed "agent.wasm")],
       durableObjectNamespaces = [(className = "Space", uniqueKey = "spaces", enableSql = true)],
       durableObjectStorage = (localDisk = "objects"),

@@ -37,6 +37,9 @@ const (
 	Chromium Kind = "chromium"
 	// Wrangler is wrangler dev on the Worker as it is shipped. It has no [Host.Stats] or [Host.Evict].
 	Wrangler Kind = "wrangler"
+	// Program is [Config.Command], run in Dir with Vars as its environment. It prints its URL when it
+	// is ready. It has no [Host.Stats] or [Host.Evict].
+	Program Kind = "program"
 )
 
 const startTimeout = 2 * time.Minute
@@ -46,6 +49,8 @@ type Config struct {
 	Kind Kind
 	// Module is the path of a module, as from [Build].
 	Module string
+	// Command is that of a [Program]. The argument [Address] stands for where it is to listen.
+	Command []string
 	// Dir holds the host's files and storage.
 	Dir string
 	// Vars are the agent's settings. A change takes effect at the next start.
@@ -71,6 +76,7 @@ type Host struct {
 
 	port    int
 	cmd     *exec.Cmd
+	kill    func()
 	exited  chan struct{}
 	printed transcript
 }
@@ -82,8 +88,8 @@ func Start(ctx context.Context, c Config) (*Host, error) {
 	return h, h.Restart(ctx)
 }
 
-// readyLine matches what workerd, wrangler and the Node scripts print once they listen.
-var readyLine = regexp.MustCompile(`(?:"event":"listen".*"port":|Ready on http://127\.0\.0\.1:)(\d+)\D`)
+// readyLine matches what workerd, wrangler, the Node scripts and a program print once they listen.
+var readyLine = regexp.MustCompile(`(?:"event":"listen".*"port":|(?m:^|Ready on )http://127\.0\.0\.1:)(\d+)\D`)
 
 // Restart kills the host if it is running, and starts it again.
 func (h *Host) Restart(ctx context.Context) error {
@@ -94,8 +100,7 @@ func (h *Host) Restart(ctx context.Context) error {
 	}
 	from := len(h.Output())
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &h.printed, &h.printed, 10*time.Second
-	ownGroup(cmd)
-	if err := cmd.Start(); err != nil {
+	if h.kill, err = startGroup(cmd); err != nil {
 		return err
 	}
 	exited := make(chan struct{})
@@ -128,7 +133,7 @@ func (h *Host) Restart(ctx context.Context) error {
 // Kill ends the host and its children with SIGKILL, and waits for them.
 func (h *Host) Kill() {
 	if h.cmd != nil {
-		killGroup(h.cmd)
+		h.kill()
 		<-h.exited
 		h.cmd = nil
 	}

@@ -19,6 +19,8 @@ import (
 const (
 	// StockAgent is the coding agent that Perdure ships.
 	StockAgent = "./wasm/agent"
+	// CommandLine is the program perdure.
+	CommandLine = "./cmd/perdure"
 	// Probe is a small guest that exercises each part of the ABI.
 	Probe = "./internal/hosttest/testdata/probe"
 )
@@ -37,18 +39,25 @@ var modules sync.Map // package -> func() (string, error)
 // Build compiles a main package, named from the repository's top, and returns the module's path.
 // It links once for each state of the sources, across processes.
 func Build(pkg string) (string, error) {
-	once, _ := modules.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(pkg) }))
+	return buildOnce(pkg, ".wasm", "c-shared", "GOOS=wasip1", "GOARCH=wasm")
+}
+
+// BuildProgram is [Build] for this machine.
+func BuildProgram(pkg string) (string, error) { return buildOnce(pkg, "", "exe") }
+
+func buildOnce(pkg, extension, mode string, target ...string) (string, error) {
+	once, _ := modules.LoadOrStore(pkg+extension, sync.OnceValues(func() (string, error) { return build(pkg, extension, mode, target) }))
 	return once.(func() (string, error))()
 }
 
-func build(pkg string) (string, error) {
+func build(pkg, extension, mode string, target []string) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
 	goTool := func(verb string, args ...string) (string, error) {
 		cmd := exec.Command("go", append([]string{verb, "-trimpath", "-buildvcs=false"}, args...)...)
-		cmd.Dir, cmd.Env = root, append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
+		cmd.Dir, cmd.Env = root, append(append(os.Environ(), "CGO_ENABLED=0"), target...)
 		return output(cmd)
 	}
 	listing, err := goTool("list", "-deps", "-export", "-f", "{{.BuildID}} {{.Dir}}", pkg)
@@ -65,13 +74,13 @@ func build(pkg string) (string, error) {
 		return "", err
 	}
 	cache = filepath.Join(cache, "perdure-test-modules")
-	path := filepath.Join(cache, fmt.Sprintf("%x.wasm", sha256.Sum256([]byte(listing))))
+	path := filepath.Join(cache, fmt.Sprintf("%x%s", sha256.Sum256([]byte(listing)), extension))
 	if now := time.Now(); os.Chtimes(path, now, now) == nil {
 		return path, nil
 	}
 	prune(cache)
 	partial := fmt.Sprintf("%s.%d", path, os.Getpid())
-	if _, err := goTool("build", "-buildmode=c-shared", "-ldflags=-s -w", "-o", partial, pkg); err != nil {
+	if _, err := goTool("build", "-buildmode="+mode, "-ldflags=-s -w", "-o", partial, pkg); err != nil {
 		return "", err
 	}
 	return path, os.Rename(partial, path)
