@@ -125,8 +125,13 @@ func (c *Call) execute(ctx context.Context, invalid string, recovered bool) (Res
 	case err != nil:
 		result = failedResult(err.Error())
 	}
+	if c.parent != nil { // a nested result is for its caller, and enters no context
+		return result.bounded(max(c.turn.resultBytes, nestedResultBytes)), nil
+	}
 	return result.bounded(c.turn.resultBytes), nil
 }
+
+const nestedResultBytes = 4 << 20
 
 // errEngine marks a failure to store the call's own progress, which is not the tool's to report.
 var errEngine = errors.New("the call's progress could not be stored")
@@ -171,7 +176,7 @@ func (c *Call) clear(ctx context.Context, state callState) error {
 }
 
 func (c *Call) checkArgs() error {
-	if err := c.tool.schema.checkArgs(c.Args); err != nil {
+	if err := c.tool.schema.checkArgs(c.Args, c.tool.Unchecked); err != nil {
 		return fmt.Errorf("invalid arguments for %s: %w", c.Tool, err)
 	}
 	return nil

@@ -62,6 +62,20 @@ func (c *Call) Do(ctx context.Context, args env.Args) (env.Result, error) {
 	})
 }
 
+// Look is [Space.Look] for a tool. It stores no step, and waits for a runner that is away, so pass
+// any error on: it may be [ErrParked].
+func (c *Call) Look(ctx context.Context, args env.Args) (env.Result, error) {
+	for {
+		result, err := c.turn.space.Look(ctx, args)
+		if ctx.Err() != nil || !errors.Is(err, env.ErrUnreachable) {
+			return result, engineError(err)
+		}
+		if err := c.waitForRunner(ctx, err, false); err != nil {
+			return result, err
+		}
+	}
+}
+
 // operation is one [Call.Do] at work.
 type operation struct {
 	call  *Call

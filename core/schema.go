@@ -44,10 +44,12 @@ func schemaFor[T any]() (*schema, error) {
 
 // checkArgs validates a call's arguments. Models often send null for an argument they mean to
 // leave out, so that is how it is taken.
-func (s *schema) checkArgs(args json.RawMessage) error {
+func (s *schema) checkArgs(args json.RawMessage, anyObject bool) error {
 	var value map[string]any
 	if err := json.Unmarshal(args, &value); err != nil || value == nil {
 		return errors.New("they must be a JSON object")
+	} else if anyObject {
+		return nil
 	}
 	resolved, err := s.resolved()
 	if err != nil {

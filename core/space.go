@@ -58,6 +58,7 @@ type Space struct {
 	env    env.Env // nil if there is none
 	log    *slog.Logger
 	lives  lives
+	locals sync.Map
 
 	mu         sync.Mutex
 	extensions []Extension // replaced whole, never changed; the first is the agent's own
@@ -120,6 +121,19 @@ func (s *Space) Context(ctx context.Context) context.Context {
 
 // Engine runs the space's tasks, and holds its documents.
 func (s *Space) Engine() *durable.Engine { return s.engine }
+
+// Logger is where the space's events go. Give it no message text and no secret.
+func (s *Space) Logger() *slog.Logger { return s.log }
+
+// Local returns what an extension keeps in memory for one open space, such as a cache: the value
+// under a comparable key of the extension's own, which starts as the zero T.
+func Local[T any](s *Space, key any) *T {
+	value, ok := s.locals.Load(key)
+	if !ok {
+		value, _ = s.locals.LoadOrStore(key, new(T))
+	}
+	return value.(*T)
+}
 
 // Close stops the work in progress, which resumes at the next opening, and closes the store.
 func (s *Space) Close() error { return s.engine.Close() }

@@ -156,6 +156,19 @@ func (c *Call) Sleep(ctx context.Context, d time.Duration) error {
 	return err
 }
 
+// Rerun returns an error for the tool to pass on, after which the tool runs again from its top: for
+// one that has lost something that its stored steps can rebuild. A call may do so 100 times.
+func (c *Call) Rerun() error {
+	const mostReruns = 100
+	canPark, t := c.canPark(), c.turn
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c.top.state.Reruns++; c.top.state.Reruns > mostReruns || !canPark {
+		return fmt.Errorf("%w: the tool %s lost its place, and cannot start again", ErrLimit, c.Tool)
+	}
+	return c.park(wait{Until: t.space.engine.Now().UnixMilli(), Note: noteCommand})
+}
+
 // await takes the signal or parks. begin runs in the commit that first stores the step.
 func (s *step) await(ctx context.Context, w wait, timeout time.Duration, begin func(tx *durable.Tx)) error {
 	if !s.Done {

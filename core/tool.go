@@ -39,6 +39,9 @@ type Tool struct {
 	Shell bool
 	// Hidden keeps the tool out of the list that the model is sent. It can still be called.
 	Hidden bool
+	// Unchecked lets any JSON object through as arguments, for a tool whose schema is another
+	// party's, who checks them.
+	Unchecked bool
 
 	schema *schema
 	run    func(ctx context.Context, call *Call) (Result, error)

@@ -51,6 +51,7 @@ type callState struct {
 	// Outage is when the runner stopped answering, and Polls counts the looks at a long command.
 	Outage int64 `json:"outage,omitempty"`
 	Polls  int   `json:"polls,omitempty"`
+	Reruns int   `json:"reruns,omitempty"`
 }
 
 // wait is what a parked call waits for: the first of a signal and a deadline.

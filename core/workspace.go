@@ -189,13 +189,6 @@ func (r *run) handOver(tx *durable.Tx, unreached []binding) {
 // Look runs an operation that changes nothing, outside any call: for a prompt that quotes a file, say.
 // It stores nothing. In a space without an environment, no file is found.
 func (s *Space) Look(ctx context.Context, args env.Args) (env.Result, error) {
-	return s.look(ctx, args, func(ctx context.Context) (*env.Info, error) {
-		info, err := s.env.Info(ctx)
-		return &info, err
-	})
-}
-
-func (s *Space) look(ctx context.Context, args env.Args, describe func(context.Context) (*env.Info, error)) (env.Result, error) {
 	if env.Changes(args.Kind()) {
 		return env.Result{}, fmt.Errorf("%w: %s changes the workspace, so it needs a tool call", ErrInvalid, args.Kind())
 	}
@@ -210,6 +203,12 @@ func (s *Space) look(ctx context.Context, args env.Args, describe func(context.C
 		return env.Result{}, err
 	}
 	workspace, err := workspaceDoc.Read(ctx, s.engine)
+	if err == nil && workspace.ID == "" && args.Kind() == env.KindMCPSafe { // a server is kept for one workspace
+		err = s.engine.Update(ctx, func(tx *durable.Tx) error {
+			workspace.ID = s.workspaceID(tx)
+			return nil
+		})
+	}
 	if err != nil {
 		return env.Result{}, err
 	}

@@ -103,7 +103,9 @@ func (Ls) Kind() string { return KindLs }
 func (Raw) Kind() string { return KindRaw }
 
 // Changes reports whether an operation of this kind can change anything, and so needs an [ID].
-func Changes(kind string) bool { return kind == KindBash || kind == KindWrite || kind == KindEdit }
+func Changes(kind string) bool {
+	return kind == KindBash || kind == KindWrite || kind == KindEdit || kind == KindMCP
+}
 
 // Decode returns the operation's arguments as the struct that belongs to its kind.
 func (op Op) Decode() (Args, error) {
@@ -124,6 +126,14 @@ func (op Op) Decode() (Args, error) {
 		return decode[Ls](op.Args)
 	case KindRaw:
 		return decode[Raw](op.Args)
+	case KindMCP, KindMCPSafe:
+		args, err := decode[MCP](op.Args)
+		if err == nil && args.Kind() != op.Kind {
+			return nil, fmt.Errorf("these are not the arguments of %s", op.Kind)
+		}
+		return args, err
+	case KindScript:
+		return decode[Script](op.Args)
 	}
 	return nil, fmt.Errorf("this environment has no operation %.40q", op.Kind)
 }

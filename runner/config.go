@@ -32,6 +32,8 @@ type Config struct {
 	Sandbox string
 	Grants  Grants
 	Limits  Limits
+	// Programs are the MCP servers that get grants of their own, by name.
+	Programs map[string]env.Program
 	// Log gets problems that have no caller to be told, such as a failed callback. It may be nil.
 	Log *slog.Logger
 }
@@ -61,6 +63,10 @@ type Limits struct {
 	// Operations is how many the journal holds that are not yet released, each in at most 1.3 MB.
 	// The default is 10,000.
 	Operations int
+	// ScriptTime is how long a script may compute, its calls aside, and ScriptMemory how many bytes
+	// it may hold. The defaults are 30 seconds and 256 MiB.
+	ScriptTime   time.Duration
+	ScriptMemory int64
 }
 
 // settled returns the configuration with its defaults, and with absolute paths.
@@ -81,7 +87,7 @@ func (c Config) settled() (Config, error) {
 		}
 	}
 	l := &c.Limits
-	if l.Timeout < 0 || l.MaxTimeout < 0 || l.Output < 0 || l.Processes < 0 || l.Commands < 0 || l.Operations < 0 {
+	if l.Timeout < 0 || l.MaxTimeout < 0 || l.Output < 0 || l.Processes < 0 || l.Commands < 0 || l.Operations < 0 || l.ScriptTime < 0 || l.ScriptMemory < 0 {
 		return c, errors.New("a runner's limits cannot be negative")
 	}
 	l.MaxTimeout = cmp.Or(l.MaxTimeout, max(24*time.Hour, l.Timeout))
@@ -90,6 +96,7 @@ func (c Config) settled() (Config, error) {
 	l.Processes = cmp.Or(l.Processes, 1024)
 	l.Commands = cmp.Or(l.Commands, 64)
 	l.Operations = cmp.Or(l.Operations, 10_000)
+	l.ScriptTime, l.ScriptMemory = cmp.Or(l.ScriptTime, 30*time.Second), cmp.Or(l.ScriptMemory, 256<<20)
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 
 	paths := []*string{&c.Workspace, &c.Root, &c.Journal}

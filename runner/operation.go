@@ -172,6 +172,9 @@ func (o *operation) act(ctx context.Context) error {
 	if bash, ok := o.args.(env.Bash); ok {
 		return o.startCommand(bash)
 	}
+	if call, ok := o.args.(env.MCP); ok {
+		return o.startCall(call)
+	}
 	return o.change(ctx)
 }
 

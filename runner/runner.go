@@ -35,6 +35,8 @@ type Runner struct {
 	grants    *grants.Set
 	level     func() (env.Sandbox, error)
 	callbacks *callbacks
+	servers   keeper[*mcpServer]
+	scripts   keeper[*scriptRun]
 }
 
 var _ env.Env = (*Runner)(nil)
@@ -57,9 +59,12 @@ func Open(config Config) (*Runner, error) {
 	return r, nil
 }
 
-// Close ends the runner's own background work. Commands go on, for a later runner to attach to.
+// Close ends the runner's own background work. Commands go on, for a later runner to attach to;
+// MCP servers and scripts end.
 func (r *Runner) Close() error {
 	r.callbacks.close()
+	r.servers.close()
+	r.scripts.close()
 	return nil
 }
 

@@ -99,7 +99,12 @@ func (r *Runner) baseSpec(level env.Sandbox, command string) supervisor.Spec {
 
 // specFor describes a command in a workspace, and makes the folders that it needs.
 func (r *Runner) specFor(level env.Sandbox, workspace, command string) (supervisor.Spec, error) {
-	spec, folder := r.baseSpec(level, command), r.workspaceFolder(workspace)
+	return r.specIn(level, r.workspaceFolder(workspace), r.journal.Private(workspace), command)
+}
+
+// specIn is specFor with the workspace's folder, and the one that holds the home and temporary folders.
+func (r *Runner) specIn(level env.Sandbox, folder, private, command string) (supervisor.Spec, error) {
+	spec := r.baseSpec(level, command)
 	spec.Command.Dir = folder
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return spec, err
@@ -108,7 +113,6 @@ func (r *Runner) specFor(level env.Sandbox, workspace, command string) (supervis
 		spec.Command.Env = r.variables(os.Getenv("HOME"), os.TempDir())
 		return spec, nil
 	}
-	private := r.journal.Private(workspace)
 	home := sandbox.Path{Source: filepath.Join(private, "home"), Target: sandboxHome, Writable: true}
 	temp := sandbox.Path{Source: filepath.Join(private, "tmp"), Target: "/tmp", Writable: true}
 	if level == env.SandboxReduced {

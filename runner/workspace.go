@@ -100,6 +100,12 @@ func (r *Runner) look(ctx context.Context, op env.Op, args env.Args) (env.Result
 			return files.Failure("the workspace", err), nil
 		}
 	}
+	switch args := args.(type) {
+	case env.MCP:
+		return r.askServer(ctx, op.Workspace, args)
+	case env.Script:
+		return r.advanceScript(ctx, args)
+	}
 	notice := r.noticeFor(op)
 	if raw, ok := args.(env.Raw); ok && notice != "" { // leave the discovery to a call that the model sees
 		return files.Failure(raw.Path, fs.ErrNotExist), nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/model"
+	"github.com/perdure/perdure/tools/mcp"
 )
 
 // Variable holds the settings as JSON.
@@ -27,9 +28,9 @@ type Settings struct {
 	Budget      core.Budget `toml:"budget" json:"budget,omitzero"`
 	DailyBudget core.Budget `toml:"daily_budget" json:"daily_budget,omitzero"`
 	// MaxRuns is how many runs, and other tasks, of one space work at once. The rest wait their turn.
-	MaxRuns int                  `toml:"max_runs" json:"max_runs,omitempty"`
-	Sandbox Sandbox              `toml:"sandbox" json:"sandbox,omitzero"`
-	MCP     map[string]MCPServer `toml:"mcp" json:"mcp,omitempty"`
+	MaxRuns int                   `toml:"max_runs" json:"max_runs,omitempty"`
+	Sandbox Sandbox               `toml:"sandbox" json:"sandbox,omitzero"`
+	MCP     map[string]mcp.Server `toml:"mcp" json:"mcp,omitempty"`
 	// CodeMode lets the model call tools from a script.
 	CodeMode bool `toml:"code_mode" json:"code_mode,omitempty"`
 }
@@ -55,15 +56,6 @@ type Sandbox struct {
 	Write   []string `toml:"write" json:"write,omitempty"`
 	Network bool     `toml:"network" json:"network,omitempty"`
 	Env     []string `toml:"env" json:"env,omitempty"`
-}
-
-// MCPServer is a table [mcp.NAME], which has either a URL or a command.
-type MCPServer struct {
-	URL     string            `toml:"url" json:"url,omitempty"`
-	Headers map[string]string `toml:"headers" json:"headers,omitempty"`
-	Command string            `toml:"command" json:"command,omitempty"`
-	Args    []string          `toml:"args" json:"args,omitempty"`
-	Env     map[string]string `toml:"env" json:"env,omitempty"`
 }
 
 // Read parses [Variable]. A name that it does not know is an error, since it may be a misspelt limit.

@@ -26,5 +26,7 @@ func Agent(getenv func(string) string) (core.Agent, error) {
 		Tools:        []core.Tool{tools.AskUser(), tools.Subagent("subagent", subagentDescription, core.Settings{})},
 		Extensions:   []core.Extension{tools.Coding()},
 	}
-	return agent, nil
+	optional, err := configured(getenv)
+	agent.Extensions = append(agent.Extensions, optional...)
+	return agent, err
 }

@@ -36,6 +36,9 @@ type command struct {
 	live   *os.File
 	output excerpt.Buffer
 
+	// in and out, if set, are the program's standard input and output. Then only its errors are collected.
+	in, out *os.File
+
 	shell   int
 	exited  chan syscall.WaitStatus
 	flooded chan struct{}
@@ -91,7 +94,12 @@ func (c *command) start() (*os.File, error) {
 		return nil, err
 	}
 	defer closeAll(nothing, out)
-	c.shell, err = sandbox.Start(c.Policy, c.Command, []uintptr{nothing.Fd(), out.Fd(), out.Fd()})
+	files := []uintptr{nothing.Fd(), out.Fd(), out.Fd()}
+	if c.in != nil {
+		defer closeAll(c.in, c.out)
+		files[0], files[1] = c.in.Fd(), c.out.Fd()
+	}
+	c.shell, err = sandbox.Start(c.Policy, c.Command, files)
 	return in, err
 }
 

@@ -38,6 +38,9 @@ func supervise() error {
 	if spec.Trial {
 		return trial(spec)
 	}
+	if spec.Piped {
+		return supervisePiped(spec)
+	}
 	rec := record.Record{File: os.NewFile(fdRecord, "record")}
 	slot, live := os.NewFile(fdSlot, "slot"), os.NewFile(fdOutput, "output")
 	defer record.Unlock(rec.File)

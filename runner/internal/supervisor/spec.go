@@ -30,6 +30,8 @@ type Spec struct {
 	Output    int64
 	// Trial runs the command with no journal, to learn whether the sandbox works here.
 	Trial bool
+	// Piped runs it with no journal, until the runner lets go of it. See [StartPiped].
+	Piped bool
 }
 
 // Files are handed to a supervisor, which can open nothing in the journal by itself.
