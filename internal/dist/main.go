@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/perdure/perdure/browser"
 	"github.com/perdure/perdure/workers"
 )
 
@@ -24,7 +25,8 @@ func run() error {
 		return err
 	}
 	return errors.Join(
-		workers.Write("dist/worker", workers.Options{Module: module}),
-		workers.Write("dist/worker-d1", workers.Options{Module: module, D1: true}),
+		workers.Write("dist/worker", workers.Options{Module: module, UI: browser.UI()}),
+		workers.Write("dist/worker-d1", workers.Options{Module: module, UI: browser.UI(), D1: true}),
+		browser.WriteSite("dist/browser", module),
 	)
 }

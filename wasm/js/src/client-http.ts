@@ -13,6 +13,7 @@ export interface ClientOptions {
 
 export interface RequestOptions {
 	query?: Record<string, string | number | boolean | undefined>;
+	/** Sent as JSON, unless it is a Blob. */
 	body?: unknown;
 	signal?: AbortSignal;
 }
@@ -100,8 +101,9 @@ export async function send(client: ClientOptions, method: string, path: string, 
 	const headers = new Headers();
 	const token = typeof client.token === "function" ? await client.token() : client.token;
 	if (token) headers.set("authorization", `Bearer ${token}`);
-	if (body !== undefined) headers.set("content-type", "application/json");
-	const request = new Request(url, { method, headers, signal, body: body === undefined ? undefined : JSON.stringify(body) });
+	if (body !== undefined) headers.set("content-type", body instanceof Blob ? "application/octet-stream" : "application/json");
+	const content = body === undefined || body instanceof Blob ? body : JSON.stringify(body);
+	const request = new Request(url, { method, headers, signal, body: content });
 	const response = await connected((client.fetch ?? fetch)(request), signal);
 	if (response.ok) return response;
 	// A proxy's error is not our JSON.

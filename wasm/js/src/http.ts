@@ -60,7 +60,7 @@ export function sourceOf(body: Bytes | Source): Source {
 	return { read: async () => chunks.pop(), cancel() {} };
 }
 
-export function fromStream(stream: ReadableStream<Bytes>): Source {
+function fromStream(stream: ReadableStream<Bytes>): Source {
 	// The reader is taken late, so that a body that nobody read can still be passed on.
 	let reader: ReadableStreamDefaultReader<Bytes> | undefined;
 	return {

@@ -1,7 +1,7 @@
 // The host for a page: the module runs in a Web Worker, and its spaces are kept in IndexedDB.
 import type { BudgetStats } from "../budget.ts";
 import type { Fields } from "../bytes.ts";
-import { fromStream, Refusal, type Transport, toResponse } from "../http.ts";
+import { fromRequest, Refusal, type Transport, toResponse } from "../http.ts";
 import { Peer } from "./peer.ts";
 import type { ToPage, ToWorker } from "./protocol.ts";
 
@@ -62,14 +62,11 @@ export class BrowserHost {
 	/** Answers a request of the HTTP API, such as "/v1/spaces/default/conversations". Only the path and query matter. */
 	readonly fetch = async (input: string | URL | Request, init?: RequestInit): Promise<Response> => {
 		const request = new Request(input, init);
-		// Not every browser gives a request's body as a stream. A file is streamed, since it may be an archive.
-		const body = init?.body instanceof Blob ? fromStream(init.body.stream()) : new Uint8Array(await request.arrayBuffer());
-		const { method, url, signal } = request;
-		const headers = Object.fromEntries(request.headers);
-		const response = await this.serve(
-			{ method, url, headers, body: "length" in body && body.length === 0 ? undefined : body },
-			signal,
-		);
+		const { pathname, search } = new URL(request.url);
+		const sent = { ...fromRequest(request), url: `http://localhost${pathname}${search}` };
+		// Not every browser gives a request's body as a stream.
+		if (!("body" in Request.prototype)) sent.body = new Uint8Array(await request.arrayBuffer());
+		const response = await this.serve(sent, request.signal);
 		request.signal.throwIfAborted();
 		return toResponse(response);
 	};
