@@ -41,7 +41,7 @@ type mediaType string
 
 // routes is made on first use, since a module must start quickly.
 var routes = sync.OnceValue(func() []route {
-	table := slices.Concat(conversationRoutes(), spaceRoutes(), archiveRoutes())
+	table := slices.Concat(conversationRoutes(), spaceRoutes(), openAIRoutes(), agUIRoutes(), archiveRoutes())
 	for i := range table {
 		r := &table[i]
 		r.segments = strings.Split(r.path, "/")

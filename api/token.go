@@ -35,7 +35,7 @@ func (g Grant) Sign(master string) (string, error) {
 	switch {
 	case master == "":
 		return "", invalid("there is no master token to sign with: set PERDURE_TOKEN")
-	case len(g.Actions) == 0 || slices.ContainsFunc(g.Actions, unknown):
+	case len(g.Actions) == 0 || len(g.Actions) > 4 || slices.ContainsFunc(g.Actions, unknown):
 		return "", invalid("actions must list one or more of read, send, approve and admin")
 	case len(g.Conversation) > core.MaxNameBytes:
 		return "", invalid("a conversation's name may have at most %d bytes", core.MaxNameBytes)
@@ -45,7 +45,6 @@ func (g Grant) Sign(master string) (string, error) {
 	if err := CheckSpaceName(g.Space); err != nil {
 		return "", err
 	}
-	g.Actions = slices.Compact(slices.Sorted(slices.Values(g.Actions)))
 	claims, err := json.Marshal(g)
 	if err != nil {
 		return "", err
