@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 )
 
-// CompatibilityDate is the date in the configuration. From 2026-10-01 on, pending work holds off
-// an object's eviction.
+// CompatibilityDate is the date in the configuration. From 2026-11-17 on, pending work holds off
+// an object's eviction and a request's signal tells when its client has gone.
 const CompatibilityDate = "2026-12-01"
 
 //go:embed dist/*.js wrangler.jsonc wrangler.d1.jsonc

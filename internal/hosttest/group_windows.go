@@ -5,9 +5,9 @@ import (
 	"strconv"
 )
 
-func ownGroup(*exec.Cmd) {}
-
-// killGroup fails only if the process has ended already.
-func killGroup(cmd *exec.Cmd) {
-	_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(cmd.Process.Pid)).Run()
+// startGroup starts cmd, and returns the function that kills it and its children.
+func startGroup(cmd *exec.Cmd) (kill func(), err error) {
+	return func() {
+		_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(cmd.Process.Pid)).Run() // it may have ended already
+	}, cmd.Start()
 }

@@ -19,7 +19,6 @@ const miniflare = new Miniflare({
 			config: {
 				name: "perdure",
 				compatibilityDate: settings.compatibility,
-				compatibilityFlags: ["enable_request_signal"],
 				manifest: {
 					mainModule: "worker.js",
 					modulesRoot: dir,

@@ -10,6 +10,7 @@ const host = new NodeHost({
 	module: await loadModule(settings.module),
 	directory: join(settings.dir, "spaces"),
 	vars: settings.vars,
+	workspace: settings.vars.PERDURE_NODE_WORKSPACE,
 	heartbeatMs,
 	budget: budgetMiB ? new MemoryBudget(budgetMiB * 2 ** 20) : undefined,
 	maxMemoryBytes: instanceMiB && instanceMiB * 2 ** 20,
