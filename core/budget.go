@@ -3,8 +3,8 @@ package core
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/perdure/perdure/durable"
@@ -186,11 +186,12 @@ func (s *Space) checkShared(tx *durable.Tx, ref *poolRef) error {
 }
 
 func chargeShared(tx *durable.Tx, ref *poolRef, spend Spend) {
-	day := dayDoc.Edit(tx)
+	day, _ := dayDoc.Get(tx)
 	if now := today(tx.Now()); day.Day < now {
-		*day = dayRecord{Day: now}
+		day = dayRecord{Day: now}
 	}
 	day.Spend = day.Spend.Add(spend)
+	dayDoc.Set(tx, day)
 	if pool, ok := ref.get(tx); ok {
 		pool.Spend = pool.Spend.Add(spend)
 		poolDocs.At(ref.Key).Set(tx.In(ref.Scope), pool)
@@ -199,9 +200,12 @@ func chargeShared(tx *durable.Tx, ref *poolRef, spend Spend) {
 
 // MarshalJSON writes no amount where none is known, so that a reader cannot take it for zero.
 func (c Cost) MarshalJSON() ([]byte, error) {
-	if c == (Cost{}) {
-		return []byte(`{"usd":0}`), nil
+	if c.Unknown && c.USD == 0 {
+		return []byte(`{"unknown":true}`), nil
 	}
-	type plain Cost
-	return json.Marshal(plain(c))
+	b := strconv.AppendFloat([]byte(`{"usd":`), c.USD, 'f', -1, 64)
+	if c.Unknown {
+		b = append(b, `,"unknown":true`...)
+	}
+	return append(b, '}'), nil
 }

@@ -27,8 +27,16 @@ const (
 	opAnswer   = "answer"
 )
 
+// update is for a person's request, which must not overtake those that wait in the inbox.
+func (s *Space) update(ctx context.Context, fn func(tx *durable.Tx) error) error {
+	if err := s.engine.CatchUp(ctx); err != nil {
+		return err
+	}
+	return s.engine.Update(ctx, fn)
+}
+
 func (s *Space) perform(ctx context.Context, cmd command) error {
-	err := s.engine.Update(ctx, func(tx *durable.Tx) error { return s.apply(tx, cmd, true) })
+	err := s.update(ctx, func(tx *durable.Tx) error { return s.apply(tx, cmd, true) })
 	if !s.cfg.Engine.Shared || !errors.Is(err, storage.ErrOwned) {
 		return err
 	}

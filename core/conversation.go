@@ -164,7 +164,7 @@ func (c *Conversation) Handoff(ctx context.Context, note string) error {
 	if err := c.space.checkInput(&Input{Text: note + " "}); err != nil {
 		return err
 	}
-	return c.space.engine.Update(ctx, func(tx *durable.Tx) error {
+	return c.space.update(ctx, func(tx *durable.Tx) error {
 		rec, err := c.edit(tx)
 		if err != nil {
 			return err

@@ -31,7 +31,7 @@ var eraseTask = durable.NewTask(durable.Def[erasure, Erased]{
 // workspace stay.
 func (c *Conversation) Delete(ctx context.Context) (Erased, error) {
 	var task durable.Ref[Erased]
-	err := c.space.engine.Update(ctx, func(tx *durable.Tx) error {
+	err := c.space.update(ctx, func(tx *durable.Tx) error {
 		rec, err := c.read(tx)
 		if err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 // queued messages and spending stay behind. Calls that have no result by that entry get a failed one.
 func (c *Conversation) Fork(ctx context.Context, name string, at int64) (*Conversation, error) {
 	fork := c.space.Conversation(name)
-	err := c.space.engine.Update(ctx, func(tx *durable.Tx) error {
+	err := c.space.update(ctx, func(tx *durable.Tx) error {
 		source, err := c.edit(tx)
 		if err != nil {
 			return err

@@ -11,14 +11,14 @@ import (
 
 // What a space stores, besides each conversation's log of entries and its tasks.
 var (
-	conversationDocs = durable.NewDocument[conversationRecord]("core.conversation", 1).Shared()
-	subagentDocs     = durable.NewDocument[conversationRecord]("core.subagent", 1).Shared()
+	conversationDocs = durable.NewDocument[conversationRecord]("core.conversation", 1).Shared().Cached()
+	subagentDocs     = durable.NewDocument[conversationRecord]("core.subagent", 1).Shared().Cached()
 	submissionDocs   = durable.NewDocument[submissionRecord]("core.submission", 1).Shared()
 	questionDocs     = durable.NewDocument[Question]("core.question", 1).Shared()
 	forkDocs         = durable.NewDocument[forkRecord]("core.fork", 1).Shared() // at ANCESTOR/FORK, by id
 	remainsDocs      = durable.NewDocument[bool]("core.remains", 1).Shared()    // erased, but forks keep entries
-	workspaceDoc     = durable.NewDocument[workspaceRecord]("core.workspace", 1).Shared()
-	dayDoc           = durable.NewDocument[dayRecord]("core.day", 1).Shared()
+	workspaceDoc     = durable.NewDocument[workspaceRecord]("core.workspace", 1).Shared().Cached()
+	dayDoc           = durable.NewDocument[dayRecord]("core.day", 1).Shared().Cached()
 
 	// These are in the scope of a conversation.
 	poolDocs   = durable.NewDocument[poolRecord]("core.pool", 1).Local() // at the id of a run

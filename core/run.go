@@ -46,7 +46,7 @@ var runTask *durable.Task[runInput, struct{}]
 
 func init() { // not an initialiser, because the phases refer to runTask
 	runTask = durable.NewTask(durable.Def[runInput, struct{}]{
-		Name: "core.run", Start: &requestPhase{}, Cleanup: cleanUpRun, Transient: true,
+		Name: "core.run", Start: &requestPhase{}, Cleanup: cleanUpRun, Transient: true, Direct: true,
 		Phases: durable.Phases[runInput, struct{}]{phaseRequest: &requestPhase{}, phaseCalls: &callsPhase{}},
 	})
 }

@@ -1,63 +1,54 @@
 package core
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"reflect"
 	"strings"
 	"sync"
 
-	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/perdure/perdure/internal/schema"
 )
 
-// schema is a JSON Schema that is compiled when it is first needed.
-type schema struct {
+// toolSchema is a JSON Schema that is compiled when it is first needed.
+type toolSchema struct {
 	raw      json.RawMessage
-	resolved func() (*jsonschema.Resolved, error)
+	compiled func() (*schema.Schema, error)
 }
 
-func newSchema(raw json.RawMessage) *schema {
-	return &schema{raw, sync.OnceValues(func() (*jsonschema.Resolved, error) {
-		var parsed jsonschema.Schema
-		if err := json.Unmarshal(raw, &parsed); err != nil {
-			return nil, err
-		}
-		return parsed.Resolve(nil)
-	})}
+func newSchema(raw json.RawMessage) *toolSchema {
+	return &toolSchema{raw, sync.OnceValues(func() (*schema.Schema, error) { return schema.Compile(raw) })}
 }
 
-func schemaFor[T any]() (*schema, error) {
-	inferred, err := jsonschema.For[T](nil)
-	if err != nil {
-		return nil, err
+func objectSchema(t reflect.Type) (json.RawMessage, error) {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
 	}
-	if inferred.Type != "object" {
-		var zero T
-		return nil, fmt.Errorf("%T must be a struct or a map", zero)
+	raw, err := schema.For(t)
+	if err == nil && !bytes.HasPrefix(raw, []byte(`{"type":"object"`)) {
+		err = fmt.Errorf("%v must be a struct or a map", t)
 	}
-	raw, err := json.Marshal(inferred)
-	return &schema{raw, sync.OnceValues(func() (*jsonschema.Resolved, error) { return inferred.Resolve(nil) })}, err
+	return raw, err
 }
 
 // checkArgs validates a call's arguments. Models often send null for an argument they mean to
 // leave out, so that is how it is taken.
-func (s *schema) checkArgs(args json.RawMessage, anyObject bool) error {
-	var value map[string]any
-	if err := json.Unmarshal(args, &value); err != nil || value == nil {
+func (s *toolSchema) checkArgs(args json.RawMessage, anyObject bool) error {
+	var value any
+	_ = json.Unmarshal(args, &value) // what is not JSON is no object either
+	if _, ok := value.(map[string]any); !ok {
 		return errors.New("they must be a JSON object")
 	} else if anyObject {
 		return nil
 	}
-	resolved, err := s.resolved()
+	compiled, err := s.compiled()
 	if err != nil {
 		return nil //nolint:nilerr // a foreign schema that we cannot read is left to its tool
 	}
-	required := resolved.Schema().Required
-	maps.DeleteFunc(value, func(name string, v any) bool { return v == nil && !slices.Contains(required, name) })
-	return resolved.Validate(value)
+	return compiled.Validate(value, true)
 }
 
 // conform returns the JSON in an answer, without any code fence, if it follows the schema.
@@ -70,21 +61,19 @@ func conform(raw json.RawMessage, answer string) (string, error) {
 	if err := json.Unmarshal([]byte(answer), &value); err != nil {
 		return "", err
 	}
-	resolved, err := newSchema(raw).resolved()
+	compiled, err := schema.Compile(raw)
 	if err != nil {
 		return "", err
 	}
-	return answer, resolved.Validate(value)
+	return answer, compiled.Validate(value, false)
 }
 
 // AskFor sends a message and waits for an answer of the struct type T. An answer that does not fit
 // goes back to the model twice before the run fails.
 func AskFor[T any](ctx context.Context, conv *Conversation, in Input) (answer T, err error) {
-	s, err := schemaFor[T]()
-	if err != nil {
+	if in.AnswerSchema, err = objectSchema(reflect.TypeFor[T]()); err != nil {
 		return answer, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	in.AnswerSchema = s.raw
 	sub, err := conv.Send(ctx, in)
 	if err != nil {
 		return answer, err

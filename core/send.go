@@ -102,7 +102,7 @@ func (s *Space) checkInput(in *Input) error {
 	case in.WhenBusy == Steer && in.AnswerSchema != nil:
 		return fmt.Errorf("%w: a steering message shares the run's answer, so it cannot have a schema", ErrInvalid)
 	case in.AnswerSchema != nil:
-		if _, err := newSchema(in.AnswerSchema).resolved(); err != nil {
+		if _, err := newSchema(in.AnswerSchema).compiled(); err != nil {
 			return fmt.Errorf("%w: answer_schema: %w", ErrInvalid, err)
 		}
 	}
@@ -124,7 +124,7 @@ func (s *Space) admit(tx *durable.Tx, name string, in *Input) error {
 	case busy && (in.WhenBusy == Reject || in.Continue):
 		return ErrBusy
 	case len(rec.Queue) >= MaxQueue:
-		return fmt.Errorf("%w: %d messages are already queued in this conversation", ErrLimit, MaxQueue)
+		return fmt.Errorf("%w: %d messages are already queued in this conversation", durable.ErrCrowded, MaxQueue)
 	}
 	if last, _ := submissionDocs.At(rec.Last).Get(tx); in.Continue && last.Status == Done {
 		return fmt.Errorf("%w: the last run has its answer, so there is nothing to continue", ErrConflict)

@@ -152,6 +152,8 @@ func (s *Space) withdraw(tx *durable.Tx, id string, write bool) error {
 		return nil
 	case info.Status != Queued:
 		return fmt.Errorf("%w: the submission has started; abort the conversation to stop it", ErrConflict)
+	case write && info.Created.IsZero():
+		return notFound("submission", id) // it reached the inbox after this request
 	case write:
 		rec := conversationDoc(info.Conversation).Edit(tx)
 		rec.Queue = slices.DeleteFunc(rec.Queue, func(q queued) bool { return q.ID == id })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -43,7 +44,7 @@ type Tool struct {
 	// party's, who checks them.
 	Unchecked bool
 
-	schema *schema
+	schema *toolSchema
 	run    func(ctx context.Context, call *Call) (Result, error)
 }
 
@@ -51,13 +52,21 @@ type Tool struct {
 // tags, and the arguments are checked against it. A string or a [Result] goes to the model as it
 // is, any other value as JSON, and an error as a failed result. A bad definition panics.
 func NewTool[In, Out any](name, description string, fn func(ctx context.Context, call *Call, in In) (Out, error)) Tool {
-	s, err := schemaFor[In]()
+	return typedTool(name, description, new(In), func(ctx context.Context, call *Call, in any) (any, error) {
+		return fn(ctx, call, *in.(*In))
+	})
+}
+
+// typedTool is NewTool without the types, so that its code is compiled once.
+func typedTool(name, description string, like any, fn func(context.Context, *Call, any) (any, error)) Tool {
+	t := reflect.TypeOf(like).Elem()
+	raw, err := objectSchema(t)
 	if err != nil {
 		panic(fmt.Sprintf("core: the arguments of the tool %s: %v", name, err))
 	}
-	return newTool(name, description, s, func(ctx context.Context, call *Call) (Result, error) {
-		var in In
-		if err := json.Unmarshal(call.Args, &in); err != nil {
+	return newTool(name, description, newSchema(raw), func(ctx context.Context, call *Call) (Result, error) {
+		in := reflect.New(t).Interface()
+		if err := json.Unmarshal(call.Args, in); err != nil {
 			return Result{}, fmt.Errorf("invalid arguments: %w", err)
 		}
 		out, err := fn(ctx, call, in)
@@ -76,7 +85,7 @@ func NewRawTool(name, description string, schema json.RawMessage, fn func(ctx co
 	return newTool(name, description, newSchema(schema), fn)
 }
 
-func newTool(name, description string, s *schema, run func(context.Context, *Call) (Result, error)) Tool {
+func newTool(name, description string, s *toolSchema, run func(context.Context, *Call) (Result, error)) Tool {
 	if !validToolName(name) {
 		panic(fmt.Sprintf("core: the tool name %q must be 1 to 64 letters, digits, '-' and '_'", name))
 	}

@@ -86,7 +86,7 @@ func decodeRow(row storage.Row) (*record, error) {
 // agree. It returns a [*Damage] if not. It claims and writes nothing, so nobody may be writing; see
 // [Engine.Snapshot]. Its memory grows with the unfinished tasks only.
 func Check(ctx context.Context, store storage.Store) error {
-	c := &checker{live: map[ID]*record{}, timers: map[string]bool{}}
+	c := &checker{live: map[ID]*record{}, timers: map[string]bool{}, counted: map[ID]int{}}
 	head, err := store.Head(ctx)
 	if err == nil {
 		err = c.read(ctx, store)
@@ -103,9 +103,10 @@ func Check(ctx context.Context, store storage.Store) error {
 
 type checker struct {
 	Damage
-	live   map[ID]*record
-	timers map[string]bool
-	move   Move
+	live    map[ID]*record
+	timers  map[string]bool
+	counted map[ID]int // unfinished children, by the tallies
+	move    Move
 }
 
 func (c *checker) read(ctx context.Context, store storage.Store) error {
@@ -150,6 +151,10 @@ func (c *checker) row(row storage.Row) {
 		}
 	case strings.HasPrefix(row.Key, timerPrefix):
 		c.timers[row.Key] = true
+	case strings.HasPrefix(row.Key, tallyPrefix):
+		var stored struct{ D tally }
+		_ = json.Unmarshal(row.Value, &stored) // one that does not decode counts none, which shows
+		c.counted[ID(row.Key[len(tallyPrefix):])] = stored.D.Live
 	case r == nil || r.Status.Ended():
 	case c.live[r.ID] != nil:
 		c.Add("task %s is stored as both running and waiting", r.ID)
@@ -171,6 +176,11 @@ func (c *checker) endedTwice(ctx context.Context, store storage.Store) error {
 }
 
 func (c *checker) tasks() {
+	for _, id := range slices.Sorted(maps.Keys(c.counted)) {
+		if c.live[id] == nil {
+			c.Add("children are counted for task %s, which is not at work", id)
+		}
+	}
 	children, timers := map[ID]int{}, maps.Clone(c.timers)
 	for id := range c.live {
 		children[id.parent()]++
@@ -180,8 +190,8 @@ func (c *checker) tasks() {
 		if parent := id.parent(); parent != "" && c.live[parent] == nil {
 			c.Add("task %s is unfinished, but its parent is not", id)
 		}
-		if r.Live != children[id] {
-			c.Add("task %s counts %d unfinished children and has %d", id, r.Live, children[id])
+		if c.counted[id] != children[id] {
+			c.Add("task %s counts %d unfinished children and has %d", id, c.counted[id], children[id])
 		}
 		if until := r.stored.until; until != 0 && !timers[timerKey(until, id)] {
 			c.Add("task %s has a deadline and no timer", id)
@@ -189,7 +199,7 @@ func (c *checker) tasks() {
 			delete(timers, timerKey(until, id))
 		}
 		due := r.Status == Running || r.Pause == pausedDue || r.Pause == pausedInterrupted
-		if waits := r.Until != 0 || len(r.Awaits) > 0 || r.Join != "" && r.Live > 0; !due && !waits {
+		if waits := r.Until != 0 || len(r.Awaits) > 0 || r.Join != "" && c.counted[id] > 0; !due && !waits {
 			c.Add("task %s waits for nothing that can come", id)
 		} else if due && waits {
 			c.Add("task %s is due and also waits", id)

@@ -29,6 +29,14 @@ func (d Document[T]) Local() Document[T] {
 	return d
 }
 
+// Cached keeps small values decoded, for a document that is read far more often than it changes.
+// Readers then share its maps, slices and pointers, and must not change what Get returns, or a
+// value after Set.
+func (d Document[T]) Cached() Document[T] {
+	d.doc.vary().cached = true
+	return d
+}
+
 // Migrate says how to read the values of earlier versions. Without it, reading one fails with
 // [ErrBlocked], as reading a later version always does.
 func (d Document[T]) Migrate(fn func(version int, old json.RawMessage) (T, error)) Document[T] {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/storage"
+	"github.com/perdure/perdure/storage/storagetest"
 )
 
 // napper sleeps for as many minutes as its input, and then fails if the input is negative.
@@ -78,6 +79,41 @@ func TestJoins(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAJoinOfManyChildrenWritesAndReadsInProportion(t *testing.T) {
+	child := napper()
+	parent := define("big", func(_ context.Context, r *run, a at) durable.Next {
+		switch a.N {
+		case 1:
+			return r.Sleep(time.Hour, at{2, a.Kids})
+		case 2:
+			return r.Done(len(durable.Results(r, a.Kids)))
+		}
+		return r.Commit(func(tx *durable.Tx) durable.Next {
+			for i := range r.Input {
+				a.Kids = append(a.Kids, child.Create(tx, i)) // each ends at a time of its own
+			}
+			return r.Join(durable.All, at{1, a.Kids})
+		})
+	})
+	withRig(t, tasks(child, parent), func(r *rig) {
+		written := 0
+		r.store.SetPlan(func(op storagetest.Op) storagetest.Fault {
+			if op.Batch != nil {
+				for _, row := range op.Batch.Puts {
+					written += len(row.Value)
+				}
+			}
+			return storagetest.None
+		})
+		ref := start(r, parent, 1000)
+		time.Sleep(1010 * time.Minute)
+		r.restart()
+		assert.Less(t, written, 1000*1500)
+		assert.Equal(t, 1000, result(r, ref))
+		assert.Less(t, r.store.Count("Get")+r.store.Count("Scan"), 30)
+	})
 }
 
 // An abort reaches a tree of tasks, and the host is killed while they clean up.

@@ -42,7 +42,7 @@ func (e *Engine) settled(ctx context.Context) (*session, error) {
 func (e *Engine) step(ctx context.Context, decide func(s *session, m Move) (Move, error)) (Move, error) {
 	_, m, err := e.shift(ctx, decide)
 	if err == nil && !m.holds() {
-		err = e.drainInbox(ctx)
+		e.drainOrReload()
 	}
 	return m, err
 }

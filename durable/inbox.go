@@ -70,6 +70,24 @@ func (tx *Tx) Posted() [][]byte {
 	return messages
 }
 
+// CatchUp applies what other engines have posted, so that the next update comes after all that
+// they have acknowledged. It does nothing unless the engine is [Options.Shared].
+func (e *Engine) CatchUp(ctx context.Context) error {
+	if !e.opts.Shared {
+		return nil
+	}
+	return e.drainInbox(ctx)
+}
+
+// drainOrReload is for a moment after which nothing else would look at the inbox. If the store
+// fails, the reloading comes back here.
+func (e *Engine) drainOrReload() {
+	err := e.drainInbox(e.base)
+	if s := e.current(); s != nil && errors.Is(err, ErrStorage) {
+		_ = e.fail(s, err) // it is logged
+	}
+}
+
 // drainInbox applies each message in the commit that removes it.
 func (e *Engine) drainInbox(ctx context.Context) error {
 	for {

@@ -40,7 +40,7 @@ func (tx *Tx) describe(r *record) TaskInfo {
 	info := TaskInfo{
 		ID: r.ID, Name: r.Name, Version: r.Version, Scope: r.ID.scope(), Parent: cmp.Or(r.ID.parent(), r.Creator),
 		Background: r.Background, Status: r.Status, Phase: r.Phase, Ending: r.Ending, Reason: r.Reason, Note: r.Note,
-		Signals: slices.Clone(r.Awaits), Children: r.Live, Attempts: r.Attempts, Crashes: r.Crashes,
+		Signals: slices.Clone(r.Awaits), Children: tx.tally(r).Live, Attempts: r.Attempts, Crashes: r.Crashes,
 		Created: time.UnixMilli(r.Created).UTC(), Updated: time.UnixMilli(r.Updated).UTC(),
 	}
 	if r.Until != 0 {

@@ -8,12 +8,13 @@ import (
 // The layout of a store. A task's record moves between the three task prefixes, so that opening
 // reads only the running ones and a step rewrites one row.
 const (
-	readyPrefix    = "task/r/" // + id
-	waitingPrefix  = "task/w/" // + id
-	endedPrefix    = "task/e/" // + id
-	timerPrefix    = "timer/"  // + deadline + "/" + id
-	documentPrefix = "doc/"    // + scope + "/" + name + "/" + key
-	logPrefix      = "log/"    // + scope + "/" + position
+	readyPrefix    = "task/r/"                              // + id
+	waitingPrefix  = "task/w/"                              // + id
+	endedPrefix    = "task/e/"                              // + id
+	timerPrefix    = "timer/"                               // + deadline + "/" + id
+	documentPrefix = "doc/"                                 // + scope + "/" + name + "/" + key
+	tallyPrefix    = documentPrefix + "/" + tallyName + "/" // + id
+	logPrefix      = "log/"                                 // + scope + "/" + position
 	// moveKey sorts just before the running tasks, and asidePrefix just before the inbox, so the
 	// scans that an engine makes anyway find them.
 	moveKey     = "task/move"

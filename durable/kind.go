@@ -15,13 +15,13 @@ import (
 // kind is a [Task] without its types. The work is done here, once, because generic code is
 // compiled again for each type and a Wasm module has little room.
 type kind struct {
-	name               string
-	version            int
-	retry              RetryPolicy
-	cleanup, transient bool
-	start              any
-	types              map[string]reflect.Type
-	names              map[reflect.Type]string
+	name                       string
+	version                    int
+	retry                      RetryPolicy
+	cleanup, transient, direct bool
+	start                      any
+	types                      map[string]reflect.Type
+	names                      map[reflect.Type]string
 	// migrate fills in the input that it is pointed to, and returns the phase.
 	migrate func(old Stored, input any) (any, error)
 	// newRun returns where the input goes, and the function that runs the worker's phase.
@@ -55,7 +55,7 @@ func (k *kind) setStart(phase any) {
 func (k *kind) create(tx *Tx, input any, opts CreateOptions) ID {
 	r := &record{
 		Name: k.name, Version: k.version, Created: tx.Now().UnixMilli(), Input: tx.encode(input),
-		Cleanup: k.cleanup, Transient: k.transient, Background: opts.Background,
+		Cleanup: k.cleanup, Transient: k.transient, details: details{Background: opts.Background},
 	}
 	switch {
 	case opts.Key != "":
@@ -69,7 +69,7 @@ func (k *kind) create(tx *Tx, input any, opts CreateOptions) ID {
 	default:
 		parent := tx.editTask(tx.parent)
 		parent.Children++
-		parent.Live++
+		tallyOf(parent.ID).Edit(tx).Live++
 		r.ID, r.Salt = parent.ID+"."+ID(strconv.Itoa(parent.Children)), parent.Salt
 		if parent.Ending != "" {
 			tx.Fail(fmt.Errorf("durable: task %s is ending, and can create only background tasks", parent.ID))

@@ -21,6 +21,28 @@ const (
 	draining JoinMode = "draining"
 )
 
+// tally is how a task's children stand. It is kept apart from the task, whose checkpoint may list
+// thousands of them, so that the end of one rewrites only this.
+type tally struct {
+	Live int `json:"live,omitempty"`
+	// Done and Failed tell of the children that have ended since the last join.
+	Done   bool   `json:"done,omitempty"`
+	Failed string `json:"failed,omitempty"`
+}
+
+const tallyName = "durable.children"
+
+var tallies = NewDocument[tally](tallyName, 1).Shared().Cached()
+
+func tallyOf(id ID) Document[tally] { return tallies.At(string(id)) }
+
+func (tx *Tx) tally(r *record) (t tally) {
+	if r.Children > 0 {
+		t, _ = tallyOf(r.ID).Get(tx)
+	}
+	return t
+}
+
 // makeReady gives a task a new turn, which starts once the transaction is durable.
 func (tx *Tx) makeReady(r *record) {
 	tx.e.turns++
@@ -43,7 +65,7 @@ func (tx *Tx) end(r *record, outcome Status, reason string) {
 }
 
 func (tx *Tx) abortChildren(r *record, reason string) {
-	if r.Live == 0 {
+	if tx.tally(r).Live == 0 {
 		return
 	}
 	for _, child := range tx.liveTasks(string(r.ID) + ".") {
@@ -55,46 +77,56 @@ func (tx *Tx) abortChildren(r *record, reason string) {
 
 // settleJoin moves on a task that waits for its children, if they allow.
 func (tx *Tx) settleJoin(r *record) {
-	switch {
+	switch children := tx.tally(r); {
 	case r.Join == "":
-	case r.Join == FailFast && r.ChildFailed != "":
-		tx.end(r, Failed, r.ChildFailed)
-	case r.Join == Any && r.ChildDone && r.Live > 0:
+	case r.Join == FailFast && children.Failed != "":
+		tx.end(r, Failed, children.Failed)
+	case r.Join == Any && children.Done && children.Live > 0:
 		r.Join = All
 		tx.abortChildren(r, "a sibling finished first")
-	case r.Live > 0:
+	case children.Live > 0:
 	case r.Join == draining && (r.Ending == Done || !r.Cleanup):
 		tx.finish(r)
 	default:
-		r.ChildDone, r.ChildFailed = false, ""
+		tx.dropTally(r)
 		tx.makeReady(r)
+	}
+}
+
+func (tx *Tx) dropTally(r *record) {
+	if tx.tally(r) != (tally{}) {
+		tallyOf(r.ID).Delete(tx)
 	}
 }
 
 // finish ends a task whose children have stopped, and tells those who wait for it.
 func (tx *Tx) finish(r *record) {
 	watchers := r.Watchers
+	tx.dropTally(r)
 	*r = record{
 		ID: r.ID, Name: r.Name, Version: r.Version, Status: r.Ending, Phase: r.Phase, Created: r.Created,
-		Background: r.Background, Creator: r.Creator, Transient: r.Transient,
-		Result: r.Result, Reason: r.Reason, erased: r.erased, stored: r.stored,
+		details:   details{Background: r.Background, Creator: r.Creator, Reason: r.Reason},
+		Transient: r.Transient, Result: r.Result, erased: r.erased, stored: r.stored,
 	}
 	for _, watcher := range watchers {
 		if tx.task(watcher) != nil {
 			tx.deliver(watcher, endedSignal+string(r.ID), []byte("null"))
 		}
 	}
-	parent := tx.editTask(r.ID.parent())
-	if parent == nil {
+	if r.ID.parent() == "" || r.erased {
 		return
 	}
-	parent.Live--
-	if r.Status == Done {
-		parent.ChildDone = true
-	} else if parent.ChildFailed == "" {
-		parent.ChildFailed = fmt.Sprintf("child %s (%s) %s: %s", r.ID, r.Name, r.Status, r.Reason)
+	was, _ := tallyOf(r.ID.parent()).Get(tx)
+	is := tally{was.Live - 1, was.Done || r.Status == Done, was.Failed}
+	if r.Status != Done && is.Failed == "" {
+		is.Failed = fmt.Sprintf("child %s (%s) %s: %s", r.ID, r.Name, r.Status, r.Reason)
 	}
-	tx.settleJoin(parent)
+	tallyOf(r.ID.parent()).Set(tx, is)
+	if is.Live == 0 || is.Done != was.Done || is.Failed != was.Failed {
+		if parent := tx.task(r.ID.parent()); parent != nil && parent.Join != "" {
+			tx.settleJoin(tx.own(parent))
+		}
+	}
 }
 
 // Abort stops a task and its children. Cleanup handlers run bottom-up, children first. Aborting a

@@ -56,7 +56,16 @@ func (w *worker) advance(phase any, wait func(tx *Tx, rec *record)) Next {
 }
 
 // Goto runs the next phase as soon as it is stored.
-func (r *Run[In, Out]) Goto(next Phase[In, Out]) Next { return r.w.advance(next, (*Tx).makeReady) }
+func (r *Run[In, Out]) Goto(next Phase[In, Out]) Next { return r.w.goTo(next) }
+
+//go:noinline
+func (w *worker) goTo(next any) Next {
+	return w.advance(next, func(tx *Tx, rec *record) {
+		if tx.makeReady(rec); w.kind.direct {
+			w.handover = handover{rec.turn, w.kind, w.input, next}
+		}
+	})
+}
 
 // Sleep runs the next phase after d. A sleeping task holds no goroutine and no memory.
 func (r *Run[In, Out]) Sleep(d time.Duration, next Phase[In, Out]) Next {

@@ -43,7 +43,7 @@ func (tx *Tx) Resume(id ID) {
 		return
 	}
 	tx.unpause(r)
-	if r.Live > 0 {
+	if tx.tally(r).Live > 0 {
 		for _, child := range tx.liveTasks(string(id) + ".") {
 			tx.unpause(child)
 		}

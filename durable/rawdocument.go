@@ -1,10 +1,6 @@
 package durable
 
-import (
-	"encoding/json"
-
-	"github.com/perdure/perdure/storage"
-)
+import "encoding/json"
 
 // RawDocument is a document as it is stored, for code that does not know its type.
 type RawDocument struct {
@@ -17,12 +13,11 @@ type RawDocument struct {
 // it. Shared documents are in the space's own scope.
 func (tx *Tx) RawDocument(name, key string) RawDocument {
 	stored := document{&documentKind{name: name}, key}.storageKey(tx)
-	if !plain(name, ".") || len(stored) > storage.MaxKey {
+	if !plain(name, ".") {
 		return RawDocument{}
 	}
 	tx.saveEdits()
-	tx.watcher.add(stored)
-	raw := tx.get(stored).raw
+	raw := tx.rawDocument(stored)
 	if raw == nil {
 		return RawDocument{}
 	}

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/perdure/perdure/internal/order"
@@ -42,25 +44,35 @@ func (s Status) Ended() bool { return s == Done || s == Failed || s == Aborted }
 
 // record is a task as it is stored. Once its transaction is over it never changes.
 type record struct {
-	ID         ID              `json:"-"`
-	Name       string          `json:"name"`
-	Version    int             `json:"version"`
-	Status     Status          `json:"status"`
-	Phase      string          `json:"phase,omitempty"`
-	Step       int64           `json:"step,omitempty"`
-	Attempts   int             `json:"attempts,omitempty"`
-	Crashes    int             `json:"crashes,omitempty"`
-	Created    int64           `json:"created"`
-	Updated    int64           `json:"updated"`
-	Background bool            `json:"background,omitempty"`
-	Creator    ID              `json:"creator,omitempty"` // of a background task
-	Cleanup    bool            `json:"cleanup,omitempty"`
-	Transient  bool            `json:"transient,omitempty"`
-	Salt       string          `json:"salt,omitempty"` // makes idempotency keys unique where the id is not random
-	Note       string          `json:"note,omitempty"`
-	Input      json.RawMessage `json:"input,omitempty"`
-	State      json.RawMessage `json:"state,omitempty"`
-	Result     json.RawMessage `json:"result,omitempty"`
+	ID        ID              `json:"-"`
+	Name      string          `json:"name"`
+	Version   int             `json:"version"`
+	Status    Status          `json:"status"`
+	Phase     string          `json:"phase"`
+	Step      int64           `json:"step"`
+	Created   int64           `json:"created"`
+	Updated   int64           `json:"updated"`
+	Cleanup   bool            `json:"cleanup"`
+	Transient bool            `json:"transient"`
+	Input     json.RawMessage `json:"input"`
+	State     json.RawMessage `json:"state"`
+	Result    json.RawMessage `json:"result"`
+	details
+
+	turn      int64 // changes whenever a different run of a phase is due
+	recovered bool  // this phase may have run before, in a process that died
+	erased    bool
+	stored    placement
+}
+
+// details are the parts of a record that a task simply going from step to step does not have.
+type details struct {
+	Attempts   int    `json:"attempts,omitempty"`
+	Crashes    int    `json:"crashes,omitempty"`
+	Background bool   `json:"background,omitempty"`
+	Creator    ID     `json:"creator,omitempty"` // of a background task
+	Salt       string `json:"salt,omitempty"`    // makes idempotency keys unique where the id is not random
+	Note       string `json:"note,omitempty"`
 
 	Until  int64    `json:"until,omitempty"`
 	Awaits []string `json:"awaits,omitempty"`
@@ -71,21 +83,13 @@ type record struct {
 	Ending Status `json:"ending,omitempty"`
 	Reason string `json:"reason,omitempty"`
 
-	Children    int    `json:"children,omitempty"` // ever created
-	Live        int    `json:"live,omitempty"`
-	ChildDone   bool   `json:"child_done,omitempty"` // since the last join
-	ChildFailed string `json:"child_failed,omitempty"`
-	Watchers    []ID   `json:"watchers,omitempty"` // tasks that await this one's end
+	Children int  `json:"children,omitempty"` // ever created
+	Watchers []ID `json:"watchers,omitempty"` // tasks that await this one's end
 
 	// Received are the signals that the phase can see. Early ones join them when they are awaited,
 	// so a phase that runs again after a crash decides as it did before.
 	Received map[string]json.RawMessage `json:"received,omitempty"`
 	Early    map[string]json.RawMessage `json:"early,omitempty"`
-
-	turn      int64 // changes whenever a different run of a phase is due
-	recovered bool  // this phase may have run before, in a process that died
-	erased    bool
-	stored    placement
 }
 
 // placement is where a record was last put, and how it looked to watchers.
@@ -126,18 +130,51 @@ func (r *record) size() int {
 	return size
 }
 
+// encode writes what every step changes by hand. Reflection, and checking the checkpoint's JSON a
+// second time, would cost as much as the rest of the step.
 func (r *record) encode() []byte {
-	b, err := marshal(r)
+	b := append(make([]byte, 0, r.size()), `{"name":"`...)
+	b = append(append(append(b, r.Name...), `","status":"`...), r.Status...)
+	b = append(append(append(b, `","phase":"`...), r.Phase...), '"')
+	for _, n := range [...]struct {
+		key   string
+		value int64
+	}{{`,"version":`, int64(r.Version)}, {`,"step":`, r.Step}, {`,"created":`, r.Created}, {`,"updated":`, r.Updated}} {
+		b = strconv.AppendInt(append(b, n.key...), n.value, 10)
+	}
+	if r.Cleanup {
+		b = append(b, `,"cleanup":true`...)
+	}
+	if r.Transient {
+		b = append(b, `,"transient":true`...)
+	}
+	for _, v := range [...]struct {
+		key   string
+		value []byte
+	}{{`,"input":`, r.Input}, {`,"state":`, r.State}, {`,"result":`, r.Result}} {
+		if v.value != nil {
+			b = append(append(b, v.key...), v.value...)
+		}
+	}
+	if reflect.ValueOf(&r.details).Elem().IsZero() {
+		return append(b, '}')
+	}
+	rest, err := marshal(&r.details)
 	if err != nil {
 		panic("durable: a task record holds invalid JSON: " + err.Error())
+	} else if len(rest) > len("{}") {
+		b = append(b, ',')
 	}
-	return b
+	return append(b, rest[1:]...)
 }
 
 func decodeRecord(key string, raw []byte) (*record, error) {
 	r := &record{ID: ID(key[len(readyPrefix):])}
 	if err := json.Unmarshal(raw, r); err != nil {
 		return nil, fmt.Errorf("%w: %s: %w", storage.ErrDamaged, key, err)
+	}
+	if !plain(r.Name+r.Phase+string(r.Status), ".") {
+		return nil, fmt.Errorf("%w: %s holds a task whose names are not valid", storage.ErrDamaged, key)
 	}
 	if r.stored = r.place(); r.stored.key != key {
 		return nil, fmt.Errorf("%w: %s holds a task that is %q", storage.ErrDamaged, key, r.Status)

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/perdure/perdure/storage"
 )
 
 // ErrUnfinished means that a task has no result yet.
@@ -24,16 +26,51 @@ func (ref *Ref[Out]) UnmarshalText(text []byte) error {
 
 // Result returns the task's result, or else a [*TaskError], [ErrUnfinished] or [ErrNoTask].
 func (ref Ref[Out]) Result(tx *Tx) (out Out, err error) {
-	switch r := tx.task(ref.ID); {
+	err = resultOf(ref.ID, tx.task(ref.ID), &out)
+	return out, err
+}
+
+func resultOf(id ID, r *record, into any) error {
+	switch {
 	case r == nil:
-		return out, fmt.Errorf("%w: %q", ErrNoTask, ref.ID)
+		return fmt.Errorf("%w: %q", ErrNoTask, id)
 	case !r.Status.Ended():
-		return out, ErrUnfinished
+		return ErrUnfinished
 	case r.Status != Done:
-		return out, &TaskError{r.ID, r.Status, r.Reason}
+		return &TaskError{r.ID, r.Status, r.Reason}
 	default:
-		return out, json.Unmarshal(r.Result, &out)
+		return json.Unmarshal(r.Result, into)
 	}
+}
+
+// lookUp finds many tasks. If more than a few are not in memory, it reads the ended children of
+// parent in pages, since one by one they would take two queries each.
+func (tx *Tx) lookUp(parent ID, ids []ID) []*record {
+	const few = 8
+	records, missing := make([]*record, len(ids)), 0
+	for i, id := range ids {
+		if v, _ := tx.peek(endedPrefix + string(id)); v.task != nil {
+			records[i] = v.task
+		} else {
+			missing++
+		}
+	}
+	paged := map[string]cell{}
+	if missing > few {
+		for _, row := range tx.scan(storage.Scan{Range: storage.Prefix(endedPrefix + string(parent) + ".")}) {
+			paged[row.key] = row.cell
+		}
+	}
+	for i, id := range ids {
+		if records[i] != nil {
+			continue
+		}
+		key := endedPrefix + string(id)
+		if records[i] = tx.recordOf(keyed{key, paged[key]}); records[i] == nil {
+			records[i] = tx.task(id)
+		}
+	}
+	return records
 }
 
 // Wait returns the task's result once it has ended. Cancelling ctx ends the wait, not the task.
@@ -62,10 +99,13 @@ type Outcome[Out any] struct {
 
 // Outcomes returns how each task ended, in order. It is for a phase that follows a join.
 func Outcomes[Out, In, Own any](r *Run[In, Own], refs []Ref[Out]) []Outcome[Out] {
-	outcomes := make([]Outcome[Out], len(refs))
+	outcomes, ids := make([]Outcome[Out], len(refs)), make([]ID, len(refs))
+	for i, ref := range refs {
+		ids[i] = ref.ID
+	}
 	err := r.View(r.w.ctx, func(tx *Tx) error {
-		for i, ref := range refs {
-			outcomes[i].Value, outcomes[i].Err = ref.Result(tx)
+		for i, rec := range tx.lookUp(r.ID, ids) {
+			outcomes[i].Err = resultOf(ids[i], rec, &outcomes[i].Value)
 		}
 		return nil
 	})

@@ -46,7 +46,10 @@ func (e *Engine) spawn(s *session, w *worker) {
 	s.active.Go(func() {
 		for w != nil {
 			w.work()
-			w = e.retire(s, w)
+			passed := w.handover
+			if w = e.retire(s, w); w != nil {
+				w.inherited = passed
+			}
 		}
 	})
 }

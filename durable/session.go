@@ -16,11 +16,12 @@ const grace = 5 * time.Second
 // session is everything that the engine knows under one claim of the store. When the store fails
 // the session is dropped whole and a new one is loaded, exactly as after a crash.
 type session struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	active sync.WaitGroup // workers and the flush
-	epoch  storage.Epoch  // belongs to the flush
-	hold   Move           // the move that holds the space still, if any; never changes
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	active  sync.WaitGroup     // workers and the flush
+	epoch   storage.Epoch      // belongs to the flush
+	decoded map[string]decoded // belongs to the holder of the gate
+	hold    Move               // the move that holds the space still, if any; never changes
 
 	// The rest is guarded by the engine's mutex, and includes changes that are not yet durable.
 	flushing *changes // being committed
@@ -184,6 +185,11 @@ func (e *Engine) fail(s *session, err error) error {
 
 // reopen claims the store again, with growing pauses, until this or another caller succeeds.
 func (e *Engine) reopen(broken *session) {
+	defer func() {
+		if e.current() != nil {
+			e.drainOrReload()
+		}
+	}()
 	for {
 		e.mu.Lock()
 		e.failures++

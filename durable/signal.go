@@ -61,7 +61,10 @@ func (s Signal[T]) Send(ctx context.Context, e *Engine, to ID, value T) error {
 		tx.signal(to, s.name, raw)
 		return nil
 	}
-	if err := e.Update(ctx, send); !e.opts.Shared || !errors.Is(err, storage.ErrOwned) {
+	if err = e.CatchUp(ctx); err == nil {
+		err = e.Update(ctx, send)
+	}
+	if !e.opts.Shared || !errors.Is(err, storage.ErrOwned) {
 		return err
 	}
 	if err := e.View(ctx, func(tx *Tx) error { return tx.checkSignal(to, s.name, raw) }); err != nil {

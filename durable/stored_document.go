@@ -26,10 +26,10 @@ type document struct {
 }
 
 type documentKind struct {
-	name          string
-	version       int
-	shared, local bool
-	migrate       func(version int, old json.RawMessage, into any) error
+	name                  string
+	version               int
+	shared, local, cached bool
+	migrate               func(version int, old json.RawMessage, into any) error
 }
 
 // edit is a document that a transaction holds decoded.
@@ -71,19 +71,43 @@ func (d document) get(tx *Tx, fresh any) (value any, ok bool) {
 	if edited := d.edited(tx, key, fresh); edited != nil {
 		return edited, true
 	}
-	return fresh, d.load(tx, key, fresh)
+	raw := tx.rawDocument(key)
+	if raw == nil {
+		return fresh, false
+	}
+	if tx.s != nil {
+		if known := tx.s.decoded[key]; known.kind == d.documentKind && bytes.Equal(known.raw, raw) {
+			return known.value, true
+		}
+	}
+	d.decode(tx, raw, fresh)
+	tx.keepDecoded(edit{key, fresh, d.documentKind}, raw)
+	return fresh, true
 }
 
-func (d document) load(tx *Tx, key string, into any) bool {
+func (tx *Tx) rawDocument(key string) []byte {
 	if len(key) > storage.MaxKey {
-		return false
+		return nil
 	}
 	tx.watcher.add(key)
-	raw := tx.get(key).raw
-	if raw != nil {
-		d.decode(tx, raw, into)
+	return tx.get(key).raw
+}
+
+// decoded is a value with the bytes that it stands for, which say whether it is still current.
+type decoded struct {
+	edit
+	raw []byte
+}
+
+func (tx *Tx) keepDecoded(e edit, raw []byte) {
+	const mostKept, largestKept = 512, 2048
+	if !e.kind.cached || tx.s == nil || tx.err != nil || len(raw) > largestKept {
+		return
 	}
-	return raw != nil
+	if _, replaces := tx.s.decoded[e.key]; tx.s.decoded == nil || !replaces && len(tx.s.decoded) >= mostKept {
+		tx.s.decoded = map[string]decoded{}
+	}
+	tx.s.decoded[e.key] = decoded{e, raw}
 }
 
 func (d document) edit(tx *Tx, fresh any) any {
@@ -94,7 +118,9 @@ func (d document) edit(tx *Tx, fresh any) any {
 	if tx.readOnly {
 		tx.Fail(errReadOnly)
 	}
-	d.load(tx, key, fresh)
+	if raw := tx.rawDocument(key); raw != nil {
+		d.decode(tx, raw, fresh)
+	}
 	if tx.editing == nil {
 		tx.editing = map[string]any{}
 	}
@@ -107,7 +133,8 @@ func (d document) set(tx *Tx, value any) {
 	if edited := d.edited(tx, key, value); edited != nil {
 		reflect.ValueOf(edited).Elem().Set(reflect.ValueOf(value).Elem())
 	} else {
-		tx.saveEdit(edit{key, value, d.documentKind})
+		e := edit{key, value, d.documentKind}
+		tx.keepDecoded(e, tx.saveEdit(e))
 	}
 }
 
@@ -178,7 +205,7 @@ func (tx *Tx) saveEditsIn(r storage.Range) {
 }
 
 // saveEdit writes no row for a value that is known not to have changed.
-func (tx *Tx) saveEdit(e edit) {
+func (tx *Tx) saveEdit(e edit) []byte {
 	head := versionMark + strconv.Itoa(e.kind.version)
 	if e.kind.local {
 		head += localMark
@@ -187,4 +214,5 @@ func (tx *Tx) saveEdit(e edit) {
 	if old, _ := tx.peek(e.key); !bytes.Equal(old.raw, raw) {
 		tx.set(e.key, cell{raw: raw})
 	}
+	return raw
 }

@@ -37,6 +37,9 @@ type Def[In, Out any] struct {
 	Retry RetryPolicy
 	// Transient drops the task's record when it ends, for work whose result is kept elsewhere.
 	Transient bool
+	// Direct hands a phase to [Run.Goto]'s successor as it is, where otherwise it would get a copy
+	// decoded from the store. That is quicker, but hides any state that would not survive a crash.
+	Direct bool
 }
 
 // RetryPolicy says how a phase is tried again. The pause doubles from First up to Max.
@@ -64,7 +67,7 @@ func (t *Task[In, Out]) definition() *kind { return t.kind }
 // NewTask checks a definition, and panics if it is wrong.
 func NewTask[In, Out any](def Def[In, Out]) *Task[In, Out] {
 	k := newKind(def.Name, def.Version, def.Retry)
-	k.transient, k.cleanup = def.Transient, def.Cleanup != nil
+	k.transient, k.direct, k.cleanup = def.Transient, def.Direct, def.Cleanup != nil
 	for name, phase := range def.Phases {
 		k.addPhase(name, phase)
 	}

@@ -4,12 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime/debug"
 	"time"
 )
 
 // errSuperseded cancels a phase whose task has moved on without it.
 var errSuperseded = fmt.Errorf("the task was stopped: %w", context.Canceled)
+
+// handover is what one phase passes in memory to the next, which is the one of that turn.
+type handover struct {
+	turn         int64
+	kind         *kind
+	input, phase any
+}
 
 // worker is one run of one phase.
 type worker struct {
@@ -19,8 +27,10 @@ type worker struct {
 	kind   *kind   // nil if the program lacks it
 	input  any     // a pointer
 	phase  any
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	// inherited came from the task's previous phase, and handover goes to its next.
+	inherited, handover handover
+	ctx                 context.Context
+	cancel              context.CancelCauseFunc
 
 	// Guarded by the engine's mutex.
 	next     *record // the task's next turn
@@ -63,13 +73,18 @@ func (w *worker) work() {
 	}
 }
 
-// prepare always decodes the checkpoint, so that a phase sees the same with and without a crash.
+// prepare decodes the checkpoint, so that a phase sees the same with and without a crash.
 func (w *worker) prepare() (run func(context.Context) Next, err error) {
 	if err := w.kind.accepts(w.record); err != nil {
 		return nil, err
 	}
 	defer w.catch(&err)
 	w.input, run = w.kind.newRun(w)
+	if from := w.inherited; from.turn == w.record.turn && from.kind == w.kind {
+		reflect.ValueOf(w.input).Elem().Set(reflect.ValueOf(from.input).Elem())
+		w.phase = from.phase
+		return run, nil
+	}
 	w.phase, err = w.kind.decode(w.record, w.input)
 	return run, err
 }
