@@ -102,6 +102,7 @@ func (h *Harness) Config(p Platform) (core.Config, error) {
 		Logger: cmp.Or(p.Logger, p.Engine.Logger), Observer: h.definition.Observer, Park: p.Park, Engine: p.Engine,
 	}
 	cfg.Engine.MaxRunning = cmp.Or(h.settings.MaxRuns, cfg.Engine.MaxRunning)
+	cfg.Folder = h.setting("PERDURE_FOLDER") // how the command line tells a module where it was started
 	if text := h.setting("PERDURE_PARK"); text != "" {
 		if cfg.Park, err = time.ParseDuration(text); err != nil || cfg.Park < 0 {
 			return core.Config{}, fmt.Errorf("PERDURE_PARK is %q: set it to a duration, such as 10s", text)

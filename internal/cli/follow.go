@@ -1,0 +1,263 @@
+//go:build !wasip1
+
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/internal/cli/client"
+	"github.com/perdure/perdure/internal/cli/screen"
+)
+
+// view shows a conversation's updates: a [screen.Transcript], or an [eventWriter].
+type view interface {
+	Show(core.Update)
+	Clear()
+}
+
+func (inv *Invocation) newView(t screen.Transcript) view {
+	if inv.json {
+		return &eventWriter{}
+	}
+	return &t
+}
+
+// follower shows one submission until it has ended, or needs a person who is not there.
+type follower struct {
+	*Invocation
+	client *client.Client
+	view   view
+	sub    core.SubmissionInfo
+	shown  int64 // the position of the last entry shown
+	asker
+	interrupted bool
+}
+
+func (inv *Invocation) follow(ctx context.Context, c *client.Client, id string, interrupt <-chan struct{}) (err error) {
+	f := &follower{Invocation: inv, client: c, view: inv.newView(screen.Transcript{Screen: inv.progress}), asker: asker{screen: inv.progress}}
+	if f.sub, err = c.Submission(ctx, id); err != nil {
+		return err
+	}
+	if inv.json {
+		if err := inv.report(event{Type: "accepted", Conversation: f.sub.Conversation, Submission: id}); err != nil {
+			return err
+		}
+	}
+	if !f.sub.Status.Ended() {
+		err = f.watch(ctx, interrupt)
+		f.view.Clear()
+	}
+	if err != nil {
+		if ctx.Err() != nil && !f.interrupted && inv.url == "" {
+			inv.progress.Note("The run is stored. Finish it with: %s", inv.hint("resume", f.sub.Conversation))
+		}
+		return err
+	}
+	return f.conclude()
+}
+
+func (f *follower) watch(ctx context.Context, interrupt <-chan struct{}) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	info, err := f.client.Conversation(ctx, f.sub.Conversation)
+	if err != nil {
+		return err
+	}
+	if f.shown = info.LastEntry; f.sub.Entry > 0 {
+		f.shown = f.sub.Entry - 1
+	} else if f.sub.Status == core.Queued && !f.json {
+		f.progress.Note("Queued behind work that is under way.")
+	}
+	events := f.client.Watch(ctx, info.Name, core.WatchOptions{After: info.Cursor(f.shown)})
+	var lines <-chan string
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-interrupt:
+			interrupt, f.interrupted = nil, true
+			if err := f.stop(ctx); err != nil {
+				return err
+			}
+		case line, open := <-lines:
+			if !open {
+				return f.refresh(ctx)
+			}
+			if err := f.reply(ctx, f.client, line); err != nil {
+				return err
+			}
+		case e := <-events:
+			if e.Err != nil {
+				return e.Err
+			}
+			f.show(e.Update)
+			if e.Info == nil {
+				continue
+			}
+			if info = *e.Info; info.Status != core.Running || info.Last == nil || info.Last.ID != f.sub.ID || info.Last.Status.Ended() {
+				if err := f.refresh(ctx); err != nil || f.sub.Status.Ended() {
+					return err
+				}
+			}
+			switch {
+			case f.interrupted:
+			case f.canAsk() && len(info.Questions) > 0:
+				lines = typedLines()
+				f.ask(info.Questions)
+			case info.Status == core.Waiting && len(info.Questions) > 0:
+				f.sub.Questions = info.Questions
+				return nil
+			default:
+				lines = nil
+				f.ask(nil)
+			}
+		}
+	}
+}
+
+func (f *follower) canAsk() bool {
+	return !f.json && screen.IsTerminal(os.Stdin) && screen.IsTerminal(os.Stderr)
+}
+
+func (f *follower) show(u core.Update) {
+	if n := len(u.Entries); n > 0 {
+		f.shown = u.Entries[n-1].Position
+	}
+	f.view.Show(u)
+}
+
+// refresh reads the submission and, if it has ended, shows the entries that the watch has not reached.
+func (f *follower) refresh(ctx context.Context) (err error) {
+	if f.sub, err = f.client.Submission(ctx, f.sub.ID); err != nil || !f.sub.Status.Ended() || f.sub.Entry == 0 {
+		return err
+	}
+	if f.sub.AnswerEntry != 0 && f.shown >= f.sub.AnswerEntry {
+		return nil
+	}
+	for e, err := range f.client.Entries(ctx, f.sub.Conversation, f.shown) {
+		if err != nil {
+			return err
+		}
+		if f.show(core.Update{Entries: []core.Entry{e}}); e.Position == f.sub.AnswerEntry || e.Kind == core.KindStop {
+			break
+		}
+	}
+	return nil
+}
+
+// stop withdraws a submission that has not started, so that the run before it goes on.
+func (f *follower) stop(ctx context.Context) error {
+	f.progress.Note("Stopping the run. Press Ctrl-C again to leave at once.")
+	if err := f.client.Call(ctx, "DELETE", client.Path("submissions", f.sub.ID), nil, nil); !client.Is(err, "conflict") {
+		return err
+	}
+	if sub, err := f.client.Submission(ctx, f.sub.ID); err != nil || sub.Status.Ended() {
+		return err
+	}
+	return f.client.Abort(ctx, f.sub.Conversation)
+}
+
+func (f *follower) conclude() error {
+	sub := f.sub
+	if f.json {
+		if err := f.report(resultOf(sub)); err != nil {
+			return err
+		}
+	}
+	switch {
+	case sub.Status == core.Done && f.json:
+		return nil
+	case sub.Status == core.Done:
+		_, err := fmt.Println(strings.Join(f.out.Markdown(sub.Answer), "\n"))
+		return err
+	case sub.Status == core.Cancelled && f.interrupted:
+		return &exitError{exitInterrupted, fmt.Errorf("the run was aborted; to go on: %s", f.hint("resume", sub.Conversation))}
+	case sub.Status.Ended():
+		return fmt.Errorf("the run %s: %s", map[core.Status]string{core.Failed: "failed", core.Cancelled: "was cancelled"}[sub.Status], sub.Reason)
+	}
+	for _, q := range sub.Questions {
+		f.progress.Print(f.progress.Question(q)...)
+		f.progress.Note("  %s", f.howToAnswer(q))
+	}
+	return &exitError{exitNeedsPerson, errors.New("the run is stored, and waits for a person")}
+}
+
+func (inv *Invocation) howToAnswer(q core.Question) string {
+	if q.Approval {
+		return inv.hint("approve", q.ID) + "   or   " + inv.hint("deny", q.ID)
+	}
+	return inv.hint("answer", q.ID, "TEXT")
+}
+
+// typedLines delivers the lines of standard input, and closes at its end.
+var typedLines = sync.OnceValue(func() <-chan string {
+	lines := make(chan string)
+	go func() {
+		defer close(lines)
+		for in := bufio.NewScanner(os.Stdin); in.Scan(); {
+			lines <- in.Text()
+		}
+	}()
+	return lines
+})
+
+// asker puts questions to a person, one at a time.
+type asker struct {
+	screen *screen.Screen
+	asked  *core.Question
+}
+
+// ask shows the first question, unless one that still waits has been shown.
+func (a *asker) ask(questions []core.Question) {
+	if a.asked != nil && slices.ContainsFunc(questions, func(q core.Question) bool { return q.ID == a.asked.ID }) {
+		return
+	}
+	if a.asked = nil; len(questions) > 0 {
+		a.asked = &questions[0]
+		a.screen.Update(append(a.screen.Question(*a.asked), a.screen.Paint(screen.Yellow, a.prompt())), nil)
+	}
+}
+
+func (a *asker) prompt() string {
+	if a.asked.Approval {
+		return "Allow it? Type y, or n and any reason."
+	}
+	return "Type your answer."
+}
+
+// reply takes a typed line as the answer. Only y or yes approves.
+func (a *asker) reply(ctx context.Context, c *client.Client, line string) error {
+	q, answer := a.asked, core.Answer{Text: strings.TrimSpace(line)}
+	if q == nil {
+		return nil
+	}
+	word, rest, _ := strings.Cut(answer.Text, " ")
+	switch word = strings.ToLower(strings.TrimRight(word, ",.:")); {
+	case word == "":
+		a.screen.Print(a.screen.Paint(screen.Yellow, a.prompt()))
+		return nil
+	case q.Approval && rest == "" && (word == "y" || word == "yes"):
+		answer = core.Answer{Approve: true}
+	case q.Approval && (word == "n" || word == "no"):
+		answer.Text = rest
+	case !q.Approval && !slices.Contains(q.Choices, answer.Text):
+		if n, err := strconv.Atoi(answer.Text); err == nil && n >= 1 && n <= len(q.Choices) {
+			answer.Text = q.Choices[n-1]
+		}
+	}
+	err := c.Answer(ctx, q.ID, answer)
+	if client.Is(err, "conflict") {
+		a.screen.Note("That question has its answer already.")
+		return nil
+	}
+	return err
+}

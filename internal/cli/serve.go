@@ -1,0 +1,134 @@
+//go:build !wasip1
+
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/perdure/perdure/browser"
+	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/harness"
+	"github.com/perdure/perdure/runner"
+)
+
+func serveCommand(inv *Invocation) *cobra.Command {
+	var config runner.ServeConfig
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Serve the HTTP API and the web UI, and keep schedules firing", Args: cobra.NoArgs,
+		Long: `Serve the HTTP API and the web UI for every space of this machine, and resume their work when it
+is due. The URL is printed when the server is ready. Callers need the token in PERDURE_TOKEN or,
+if that is not set, the one in the file "token" in PERDURE_HOME.`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return inv.Serve(cmd.Context(), config, func(address, signIn string) error {
+				if inv.progress.Terminal { // the link holds the token, which must not reach a log
+					inv.progress.Note("Open the web UI at %s", signIn)
+				} else if inv.config.Getenv("PERDURE_TOKEN") == "" {
+					inv.progress.Note("PERDURE_TOKEN is not set, so the token is the one in %s", inv.home.Path("token"))
+				}
+				return inv.report(map[string]string{"url": address}, address)
+			})
+		},
+	}
+	listenFlags(cmd, &config, "127.0.0.1:8700")
+	inv.AgentFlags(cmd)
+	return cmd
+}
+
+// Serve answers requests until ctx ends. Ready is given the server's URL, and a link that signs in to its UI.
+func (inv *Invocation) Serve(ctx context.Context, config runner.ServeConfig, ready func(address, signIn string) error) (err error) {
+	if inv.url != "" {
+		return usage("a server runs its spaces itself, and takes no --url")
+	}
+	if err := inv.load(); err != nil {
+		return err
+	}
+	listener, address, err := listen(&config)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }() // the server has, unless it never started
+	if inv.vars["PERDURE_TOKEN"], err = inv.token(); err != nil {
+		return err
+	}
+	inv.vars["PERDURE_HOSTS"] = strings.Join(append(config.Hosts, inv.getenv("PERDURE_HOSTS")), ",")
+	inv.vars["PERDURE_ORIGINS"] = strings.Join(append(config.Origins, inv.getenv("PERDURE_ORIGINS")), ",")
+	inv.url, inv.harness = "", harness.New(inv.program.Definition, inv.getenv)
+	if err := inv.checkReady(ctx, ""); err != nil {
+		return err
+	}
+	if inv.getenv("PERDURE_RUNNER_URL") == "" { // a remote runner may come up later
+		if err := inv.checkWorkspace(ctx); err != nil {
+			return err
+		}
+	}
+	spaces, err := inv.openSpaces(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, spaces.close()) }()
+	server := &http.Server{
+		Handler: browser.Handler(nethttp.Handler(spaces)), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(inv.log.Handler(), slog.LevelDebug),
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	if err := ready(address, address+"/#"+url.Values{"token": {inv.getenv("PERDURE_TOKEN")}, "space": {inv.space}}.Encode()); err != nil {
+		return err
+	}
+	for scans := time.Tick(scanInterval); ; {
+		spaces.resumeDue(ctx)
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-failed:
+			return err
+		case <-scans:
+		}
+	}
+}
+
+// listen adds to the config the names under which the server is reached.
+func listen(config *runner.ServeConfig) (listener net.Listener, address string, err error) {
+	host, port, err := net.SplitHostPort(config.Listen)
+	if err != nil {
+		return nil, "", usage("--listen looks like 127.0.0.1:8700: %w", err)
+	}
+	host = cmp.Or(host, "127.0.0.1")
+	at, err := net.ResolveTCPAddr("tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, "", err
+	}
+	config.Hosts = append(config.Hosts, host)
+	var secure *tls.Config
+	if config.TLSCert != "" || config.TLSKey != "" {
+		certificate, err := tls.LoadX509KeyPair(config.TLSCert, config.TLSKey)
+		if err != nil {
+			return nil, "", fmt.Errorf("cannot load the TLS certificate and key: %w", err)
+		}
+		config.Hosts = append(config.Hosts, certificate.Leaf.DNSNames...)
+		secure = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
+	} else if !at.IP.IsLoopback() && !config.AllowPlainHTTP {
+		return nil, "", fmt.Errorf("%s is beyond loopback: pass --tls-cert and --tls-key, or --plain-http behind a proxy", config.Listen)
+	}
+	if listener, err = net.Listen("tcp", at.String()); err != nil {
+		return nil, "", err
+	}
+	_, port, _ = net.SplitHostPort(listener.Addr().String())
+	if secure != nil {
+		return tls.NewListener(listener, secure), "https://" + net.JoinHostPort(host, port), nil
+	}
+	return listener, "http://" + net.JoinHostPort(host, port), nil
+}
