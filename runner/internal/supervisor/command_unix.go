@@ -105,6 +105,7 @@ func (c *command) start() (*os.File, error) {
 
 func (c *command) wait() (end record.End, stopped bool) {
 	timeout, check, count := time.After(c.Timeout), time.Tick(checkEvery), time.Tick(countEvery)
+	counted, forksThen := 0, 0
 	for end.Reason == "" {
 		select {
 		case status := <-c.exited:
@@ -124,7 +125,12 @@ func (c *command) wait() (end record.End, stopped bool) {
 				end.Reason = "cancelled"
 			}
 		case <-count:
-			if len(descendants()) > c.Processes {
+			// A count reads every process of the machine, so many commands that all counted would
+			// swamp it. The limit cannot have been passed until enough processes have been started.
+			if forks := forksSinceBoot(); forks == 0 || forksThen == 0 || counted+forks-forksThen > c.Processes {
+				counted, forksThen = len(descendants()), forks
+			}
+			if counted > c.Processes {
 				c.signal(syscall.SIGKILL) // they may be multiplying
 				end.Reason = fmt.Sprintf("stopped: over the limit of %d processes", c.Processes)
 			}

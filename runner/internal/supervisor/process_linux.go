@@ -69,6 +69,15 @@ func descendants() []int {
 	return found[1:]
 }
 
+// forksSinceBoot is how many processes and threads the machine has started, or 0 if it does not say.
+func forksSinceBoot() int {
+	stat, _ := os.ReadFile("/proc/stat")
+	_, rest, _ := strings.Cut(string(stat), "\nprocesses ")
+	number, _, _ := strings.Cut(rest, "\n")
+	forks, _ := strconv.Atoi(number)
+	return forks
+}
+
 // KillStrays ends what is left of a command whose supervisor was killed, which it knows by the
 // value of [MarkerVariable]. In a PID namespace the kernel has already done so.
 func KillStrays(marker string) {

@@ -23,5 +23,7 @@ func reserve(*os.File) error { return nil }
 
 func descendants() []int { return nil }
 
+func forksSinceBoot() int { return 0 }
+
 // KillStrays does nothing on this system.
 func KillStrays(string) {}
