@@ -10,7 +10,7 @@ export CLOUDFLARE_CF_FETCH_ENABLED := false
 
 NPM := node_modules/.package-lock.json
 
-.PHONY: build demo test test-live lint lint-go lint-js bundles fresh chromium clean
+.PHONY: build demo test test-live soak lint lint-go lint-js bundles fresh chromium clean
 
 ## build: the command, the stock agent's module, the Worker and the static site, in dist/
 build: $(NPM)
@@ -30,6 +30,10 @@ test: $(NPM) chromium
 ## test-live: a streamed answer and a tool call against a real inference server
 test-live:
 	go test -tags live -count=1 -v ./internal/livetest
+
+## soak: 100,000 simulated histories from a new seed; a failure prints its seed and is shrunk
+soak:
+	go test -count=1 -timeout 0 -v -run TestEveryHistory ./internal/sim -rapid.checks=100000 -rapid.seed=0
 
 ## lint: formatting, static checks and types, and that the committed bundles match their sources
 lint: lint-go lint-js fresh

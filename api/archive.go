@@ -108,7 +108,7 @@ func (c *call) freeze() error {
 }
 
 func (c *call) stage() error {
-	return c.reply(c.space.Engine().Stage(c.ctx, c.params["id"], c.upload()))
+	return c.reply(c.space.Stage(c.ctx, c.params["id"], c.upload()))
 }
 
 type receiptRequest struct {

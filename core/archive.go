@@ -19,6 +19,7 @@ func (s *Space) Export(ctx context.Context, w io.Writer) error { return s.engine
 // cut off or damaged fails with [durable.ErrBadArchive], and leaves the space empty.
 func (s *Space) Import(ctx context.Context, r io.Reader) error {
 	return s.engine.Import(ctx, r, func(tx *durable.Tx) error {
+		s.forgetContexts()
 		if _, ok := workspaceDoc.Get(tx); ok {
 			workspaceDoc.Edit(tx).ID = s.engine.NewID()
 		}
@@ -34,6 +35,23 @@ func (s *Space) Import(ctx context.Context, r io.Reader) error {
 		}
 		return nil
 	})
+}
+
+// Stage is [durable.Engine.Stage] for a space.
+func (s *Space) Stage(ctx context.Context, move string, r io.Reader) (durable.Move, error) {
+	m, err := s.engine.Stage(ctx, move, r)
+	if err == nil {
+		s.forgetContexts()
+	}
+	return m, err
+}
+
+// forgetContexts is for an archive that replaces a retired space, whose conversations may have the
+// same ids and other histories.
+func (s *Space) forgetContexts() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.active)
 }
 
 // Resume lets the runs, timers and schedules of a copy go on, and returns the number of tasks

@@ -167,7 +167,7 @@ func TestACopyHasTheVirtualFilesUnderANewWorkspaceIDAndAMoveKeepsTheID(t *testin
 
 		m, err := r.space.Engine().Freeze(r.ctx, "there")
 		require.NoError(t, err)
-		m, err = moved.space.Engine().Stage(r.ctx, m.ID, r.archive())
+		m, err = moved.space.Stage(r.ctx, m.ID, r.archive())
 		require.NoError(t, err)
 		_, err = moved.space.Engine().Activate(r.ctx, m.ID, m.Receipt)
 		require.NoError(t, err)
@@ -310,7 +310,7 @@ func TestTheInboxComesAlongAndIsPausedInACopy(t *testing.T) {
 		assert.Equal(t, storage.Held, r.wake())
 		moved := r.elsewhere()
 		defer moved.leave()
-		m, err = moved.space.Engine().Stage(r.ctx, m.ID, r.archive())
+		m, err = moved.space.Stage(r.ctx, m.ID, r.archive())
 		require.NoError(t, err)
 		assert.Equal(t, storage.Held, moved.wake())
 		_, err = moved.space.Engine().Activate(r.ctx, m.ID, m.Receipt)
@@ -331,5 +331,21 @@ func TestAPassiveEngineRunsNothing(t *testing.T) {
 		require.NoError(t, r.space.Engine().Idle(r.ctx))
 		assert.Equal(t, 1, r.model.Count())
 		assert.Zero(t, r.store.Count("Commit"))
+	})
+}
+
+func TestARetiredSpaceForgetsItsContextsWhenAnOlderCopyIsLoaded(t *testing.T) {
+	withAgent(t, agentWith(hanging), obedient(), func(r *rig) {
+		r.ask("first")
+		older := r.archive()
+		r.send("hang {}")
+		synctest.Wait()
+		m, err := r.space.Engine().Freeze(r.ctx, "there")
+		require.NoError(t, err)
+		_, err = r.space.Engine().Retire(r.ctx, m.ID, "receipt")
+		require.NoError(t, err)
+		require.NoError(t, r.space.Import(r.ctx, older))
+		r.ask("second")
+		assert.Equal(t, []string{"first", "re: first", "second"}, texts(r.lastRequest().Messages))
 	})
 }

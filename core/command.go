@@ -32,7 +32,11 @@ func (s *Space) update(ctx context.Context, fn func(tx *durable.Tx) error) error
 	if err := s.engine.CatchUp(ctx); err != nil {
 		return err
 	}
-	return s.engine.Update(ctx, fn)
+	return s.engine.Update(ctx, func(tx *durable.Tx) error {
+		// Even a request that changes nothing is committed, or a deposed owner would acknowledge it from stale state.
+		tx.OnCommit(func() {})
+		return fn(tx)
+	})
 }
 
 func (s *Space) perform(ctx context.Context, cmd command) error {

@@ -58,7 +58,7 @@ func decodeRow(row storage.Row) (*record, error) {
 	switch {
 	case has(readyPrefix), has(waitingPrefix), has(endedPrefix):
 		r, err := decodeRecord(row.Key, row.Value)
-		if err == nil && r.ID.valid() && (r.Status.Ended() || !has(endedPrefix)) && (r.Pause == "" || has(waitingPrefix)) {
+		if err == nil && r.ID.valid() && plain(r.Name+r.Phase, ".") && (r.Status.Ended() || !has(endedPrefix)) && (r.Pause == "" || has(waitingPrefix)) {
 			return r, nil
 		}
 		return nil, errors.New("it is not the record of a task in that state")

@@ -128,9 +128,13 @@ func TestAMoveSurvivesAKillOfEitherHostAtEveryCommit(t *testing.T) {
 						from, to := newHost(t, "a", opts), newHost(t, "b", opts)
 						id := from.startWork()
 						victim := []*host{from, to}[side]
-						victim.store.SetPlan(storagetest.Nth("Commit", victim.store.Count("Commit")+n, fault))
-						if killed = move.Run(t.Context(), from.Space, to.Space, nil) != nil; killed {
+						fatal := victim.store.Count("Commit") + n
+						victim.store.SetPlan(storagetest.Nth("Commit", fatal, fault))
+						err := move.Run(t.Context(), from.Space, to.Space, nil)
+						if killed = victim.store.Count("Commit") >= fatal; killed {
 							kills++
+						} else {
+							require.NoError(t, err)
 						}
 						from.restart()
 						to.restart()
