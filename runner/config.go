@@ -60,8 +60,8 @@ type Limits struct {
 	Processes int
 	// Commands is how many may run at once under one journal. The default is 64.
 	Commands int
-	// Operations is how many the journal holds that are not yet released, each in at most 1.3 MB.
-	// The default is 10,000.
+	// Operations is how many the journal holds that are not yet released, each in at most 1.3 MB,
+	// or 8 MiB for an MCP call. The default is 10,000.
 	Operations int
 	// ScriptTime is how long a script may compute, its calls aside, and ScriptMemory how many bytes
 	// it may hold. The defaults are 30 seconds and 256 MiB.

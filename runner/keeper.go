@@ -5,7 +5,6 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 )
@@ -114,7 +113,7 @@ func (k *keeper[P]) drop(key string) {
 func (k *keeper[P]) close() {
 	k.mu.Lock()
 	k.closed = true
-	for key := range maps.Keys(k.kept) {
+	for key := range k.kept {
 		k.remove(key)
 	}
 	k.mu.Unlock()

@@ -24,6 +24,20 @@ var downloadSettings = [...]string{
 	"NPM_CONFIG_REGISTRY", "npm_config_registry", "PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX",
 }
 
+// npmRegistry returns the user's choice of registry as a variable. The file that holds it is kept
+// from servers, since it holds tokens too.
+func npmRegistry() (variables []string) {
+	home, _ := os.UserHomeDir()
+	text, _ := os.ReadFile(filepath.Join(home, ".npmrc")) // without one, npm has its default
+	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+		name, value, _ := strings.Cut(line, "=")
+		if strings.TrimSpace(name) == "registry" && !strings.Contains(value, "@") && os.Getenv("NPM_CONFIG_REGISTRY") == "" {
+			variables = []string{"npm_config_registry=" + strings.Trim(value, " \t\r\n\"'")}
+		}
+	}
+	return variables
+}
+
 // serverSpec describes an MCP server's process. Whoever may ask for operations may run any command,
 // so a program that only the harness names is simply that. More is for the runner's owner to give.
 func (r *Runner) serverSpec(workspace string, wanted env.MCP) (spec supervisor.Spec, err error) {
@@ -82,7 +96,7 @@ func (r *Runner) withGrantsOf(p env.Program) (*Runner, error) {
 	g := &other.config.Grants
 	*g = Grants{Read: slices.Clone(p.Read), Write: p.Write, Network: p.Network}
 	if p.Network {
-		g.Env = downloadSettings[:]
+		g.Env = append(npmRegistry(), downloadSettings[:]...)
 	}
 	if p.Dir != "" {
 		g.Read = append(g.Read, p.Dir)

@@ -48,7 +48,7 @@ func (s *scriptRun) stop() {
 	}
 }
 
-// advanceScript does not heed a caller that has left: it may ask again, and a step's time is bounded.
+// advanceScript finishes a step even if its caller leaves, since that caller may ask again.
 func (r *Runner) advanceScript(ctx context.Context, args env.Script) (env.Result, error) {
 	if err := envwire.CheckName("script's name", args.Run); err != nil {
 		return env.Result{}, err

@@ -37,11 +37,15 @@ func (w Workspace) Prepare(args env.Args) Change {
 		c.Result = w.at(a.Path, func(p string) (env.Result, error) { return w.write(&c, p, a) })
 	case env.Edit:
 		c.Result = w.at(a.Path, func(p string) (env.Result, error) { return w.edit(&c, p, a) })
+	case env.MCP:
+		c.Result = Refusal(needsRunner)
 	default:
 		c.Result = Refusal("%s is not an operation that changes a file", args.Kind())
 	}
 	return c
 }
+
+const needsRunner = "this needs a runner: set PERDURE_RUNNER_URL and PERDURE_RUNNER_TOKEN"
 
 var errTooLarge = errors.New("is over the limit of 16 MiB for writes and edits")
 

@@ -81,7 +81,7 @@ func (w Workspace) Look(ctx context.Context, args env.Args) (env.Result, error) 
 	case env.Grep:
 		result = w.at(a.Path, func(p string) (env.Result, error) { return w.grep(ctx, p, a) })
 	case env.MCP, env.Script:
-		result = Refusal("This needs a runner: set PERDURE_RUNNER_URL and PERDURE_RUNNER_TOKEN.")
+		result = Refusal(needsRunner)
 	default:
 		result = Refusal("%s is not an operation that reads files", args.Kind())
 	}

@@ -40,7 +40,8 @@ type Server struct {
 	// a call is cut off. Both take the server's own names, which may hold '*'.
 	Tools []string `toml:"tools,omitempty" json:"tools,omitempty"`
 	Safe  []string `toml:"safe,omitempty" json:"safe,omitempty"`
-	// Timeout bounds a call (by default 300), and StartTimeout the wait for the list of tools (10), in seconds.
+	// Timeout bounds a call (by default 300), and StartTimeout the wait for the list of tools (10,
+	// or 120 the first time that a launcher such as npx runs), in seconds.
 	Timeout      float64 `toml:"timeout,omitempty" json:"timeout,omitempty"`
 	StartTimeout float64 `toml:"start_timeout,omitempty" json:"start_timeout,omitempty"`
 }

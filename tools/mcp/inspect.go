@@ -38,7 +38,7 @@ type ToolInfo struct {
 }
 
 // Inspect asks every server for its tools, with no space. The context holds the HTTP client, and
-// programs run in the environment, which may be nil. A program gets two minutes to install itself.
+// programs run in the environment, which may be nil.
 func Inspect(ctx context.Context, opts Options, environment env.Env) []Status {
 	statuses := make([]Status, len(opts.Servers))
 	look := func(ctx context.Context, args env.Args) (env.Result, error) {
@@ -57,12 +57,11 @@ func Inspect(ctx context.Context, opts Options, environment env.Env) []Status {
 		}
 		asking.Go(func() {
 			var client *mcpwire.Client
-			patience := seconds(s.StartTimeout, 120)
 			if s.url != "" {
-				client, patience = mcpwire.NewHTTP(s.url, s.header, false), seconds(s.StartTimeout, 10)
+				client = mcpwire.NewHTTP(s.url, s.header, false)
 				defer client.End(ctx)
 			}
-			listing, err := s.list(ctx, client, look, patience)
+			listing, err := s.list(ctx, client, look, s.patience(true))
 			if statuses[i] = s.status(known{Listing: listing}); err != nil {
 				statuses[i].Problem = s.describe(err)
 			}

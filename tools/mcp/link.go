@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -106,7 +108,7 @@ func (l *link) current(ctx context.Context, force bool) (*catalog, error) {
 	if !l.stale.Swap(false) && !force && began.Before(old.due) {
 		return old, nil
 	}
-	listing, err := l.list(ctx, l.client, l.space.Look, seconds(l.StartTimeout, 10))
+	listing, err := l.list(ctx, l.client, l.space.Look, l.patience(old.Protocol == "" && old.Slow == 0))
 	if ctx.Err() != nil {
 		l.stale.Store(true)
 		return nil, context.Cause(ctx)
@@ -149,6 +151,14 @@ func (l *link) report(problem string) {
 	if problem != "" {
 		l.space.Logger().Warn("an MCP server is unavailable", "server", l.name, "problem", problem)
 	}
+}
+
+// patience is how long to wait for the list of tools. The first time, a launcher may have to download the server.
+func (s *server) patience(first bool) time.Duration {
+	if first && slices.Contains([]string{"npx", "bunx", "pnpm", "uvx", "uv", "pipx", "docker"}, path.Base(s.Command)) {
+		return seconds(s.StartTimeout, 120)
+	}
+	return seconds(s.StartTimeout, 10)
 }
 
 var errSilent = errors.New("it did not answer")

@@ -154,7 +154,13 @@ func TestAProgramThatDiesIsReportedAndStartedAgain(t *testing.T) {
 
 func TestOnlyTheRunnersOwnSettingsGiveGrants(t *testing.T) {
 	t.Setenv("UNRELATED_KEY", "unrelated")
-	granted, other := t.TempDir(), t.TempDir()
+	granted, other, home := t.TempDir(), t.TempDir(), t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(home, ".npmrc"), []byte("_authToken=unrelated\r\nregistry = https://npm.example\r\n"), 0o600))
+	t.Setenv("HOME", home)
+	for _, name := range []string{"npm_config_registry", "NPM_CONFIG_REGISTRY"} {
+		t.Setenv(name, "")
+		require.NoError(t, os.Unsetenv(name))
+	}
 	for _, folder := range []string{granted, other} {
 		require.NoError(t, os.WriteFile(filepath.Join(folder, "note"), []byte("the note"), 0o644))
 	}
@@ -174,6 +180,7 @@ func TestOnlyTheRunnersOwnSettingsGiveGrants(t *testing.T) {
 	assert.Contains(t, cat("greedy", granted), "open ")
 	environ := r.Call("mcp__own__environ", args{}).Text
 	assert.Contains(t, environ, "ITS_KEY=for-the-server")
-	assert.NotContains(t, environ, "UNRELATED_KEY")
+	assert.Regexp(t, `npm_config_registry=https://npm.example[] ]`, environ)
+	assert.NotContains(t, environ, "unrelated")
 	assert.NotContains(t, environ, "PWD="+config.Workspace)
 }
