@@ -12,7 +12,7 @@ import (
 
 func agUIRoutes() []route {
 	return []route{{method: "POST", path: inSpace + "/ag-ui", action: Send, lookup: true, serve: (*call).runAGUI,
-		summary: "Run the agent in AG-UI 1.0", in: json.RawMessage{}, out: eventStream, maxBody: maxMessageBody, foreign: true}}
+		summary: "Run the agent in AG-UI 1.0", in: json.RawMessage{}, out: eventStream, message: true, foreign: true}}
 }
 
 type agUIInput struct {

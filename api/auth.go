@@ -13,7 +13,7 @@ type Action string
 // The actions.
 const (
 	Read    Action = "read"    // see history, events, tasks and documents
-	Send    Action = "send"    // start, stop and reshape runs, and see their answers
+	Send    Action = "send"    // start, stop and reshape runs
 	Approve Action = "approve" // answer questions and send signals
 	Admin   Action = "admin"   // change settings, erase, prune, and move data in or out
 )

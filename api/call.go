@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -96,8 +97,11 @@ func (c *call) body() ([]byte, error) {
 	if c.req.Body == nil {
 		return nil, nil
 	}
-	limit := max(c.route.maxBody, maxBody)
-	tooLarge := func() error { return fmt.Errorf("%w: this body may have at most %d MiB", core.ErrLimit, limit>>20) }
+	limit := int64(maxBody)
+	if c.route.message {
+		limit = cmp.Or(c.server.cfg.MaxMessageBody, maxMessageBody)
+	}
+	tooLarge := func() error { return fmt.Errorf("%w: this body may have at most %d KiB", core.ErrLimit, limit>>10) }
 	if declared, _ := strconv.ParseInt(c.req.Header["content-length"], 10, 64); declared > limit {
 		return nil, tooLarge()
 	}

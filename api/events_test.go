@@ -45,9 +45,10 @@ func (d dictated) Stream(ctx context.Context, _ *model.Request, onDelta func(mod
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case word := <-d.words:
-			if word == "" {
+			switch word {
+			case "":
 				return &model.Reply{Message: model.Message{Role: model.Assistant, Text: text.String()}, Stop: model.StopEnd}, nil
-			} else if word == giveUp {
+			case giveUp:
 				return nil, &model.Error{Kind: model.Retry, Message: "the stream broke"}
 			}
 			text.WriteString(word)

@@ -106,6 +106,15 @@ func TestWatchersPastTheLimitAreRefused(t *testing.T) {
 	require.Eventually(t, func() bool { return s.begin("GET", chat+"/events", nil).StatusCode == 200 }, patience, 10*time.Millisecond)
 }
 
+func TestRequestsPastTheLimitAreRefused(t *testing.T) {
+	s := newSite(t)
+	s.server.room.Store(1)
+	watcher := s.begin("GET", space+"/documents/shop.cart/events", nil)
+	s.do("GET", space, "").refuses(429, "too_many", "under way")
+	require.NoError(t, watcher.Body.Close())
+	require.Eventually(t, func() bool { return s.do("GET", space, "").status == 200 }, patience, time.Millisecond)
+}
+
 type failingCommits struct {
 	storage.Store
 	err error

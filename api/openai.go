@@ -20,7 +20,7 @@ func openAIRoutes() (table []route) {
 		table = append(table,
 			route{method: "POST", path: base + "/chat/completions", action: Send, lookup: true, serve: (*call).completeChat,
 				summary: "Talk to the agent in OpenAI's Chat Completions", in: json.RawMessage{}, out: json.RawMessage{},
-				maxBody: maxMessageBody, foreign: true, defaultSpace: base != inSpace},
+				message: true, foreign: true, defaultSpace: base != inSpace},
 			// It shows nothing of the space, so a token for any one conversation will do.
 			route{method: "GET", path: base + "/models", action: Read, lookup: true, serve: (*call).listModels,
 				summary: "List the agent as OpenAI's API lists a model", out: json.RawMessage{}, spaceless: true, defaultSpace: base != inSpace},
@@ -109,15 +109,15 @@ func (c *call) completeChat() error {
 	if err := c.authorizeRun(cmp.Or(named, "chat-"+digest(in.RequestID))); err != nil {
 		return err
 	}
+	// OpenAI's clients repeat a failed request by themselves, which without a key would start a second run.
+	if c.req.Header["idempotency-key"] == "" {
+		c.header["x-should-retry"] = "false"
+	}
 	sub, err := c.conversation().Send(c.ctx, in)
 	if err != nil {
 		return err
 	}
 	c.header["perdure-conversation"], c.header["perdure-submission"] = url.PathEscape(c.access.Conversation), sub.ID
-	// OpenAI's clients repeat a failed request by themselves, which without a key would start a second run.
-	if c.req.Header["idempotency-key"] == "" {
-		c.header["x-should-retry"] = "false"
-	}
 	reply := chatReply{call: c, sub: sub, created: c.space.Engine().Now().Unix(), fresh: named == ""}
 	if req.Stream {
 		return reply.stream(req.StreamOptions.IncludeUsage)

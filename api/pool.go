@@ -34,6 +34,8 @@ type Pool struct {
 	mu     sync.Mutex
 	spaces map[string]*pooled
 	alarms map[string]*time.Timer // of closed spaces
+	// pauses are how long each space that could not be woken was last left alone.
+	pauses map[string]time.Duration
 	closed bool
 }
 
@@ -52,7 +54,10 @@ type pooled struct {
 func NewPool(open func(ctx context.Context, name string) (*core.Space, error), opts PoolOptions) *Pool {
 	opts.Max, opts.Idle = cmp.Or(opts.Max, 256), cmp.Or(opts.Idle, time.Minute)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	return &Pool{open: open, opts: opts, spaces: map[string]*pooled{}, alarms: map[string]*time.Timer{}}
+	return &Pool{
+		open: open, opts: opts,
+		spaces: map[string]*pooled{}, alarms: map[string]*time.Timer{}, pauses: map[string]time.Duration{},
+	}
 }
 
 // Open is a [Config.Open]. The space stays open until release is called.
@@ -195,9 +200,9 @@ func (p *Pool) expire(s *pooled) {
 }
 
 // Wake opens a space and starts whatever is due in it. Call it for each space when the host
-// starts. If it fails, as when another process has the space, the pool tries again later.
+// starts. If it fails, as when another process has the space, the pool tries again, ever less often.
 func (p *Pool) Wake(ctx context.Context, name string) error {
-	const retry = 10 * time.Second
+	const firstPause, longestPause = time.Second, 5 * time.Minute
 	space, release, err := p.Open(ctx, name)
 	if err == nil {
 		defer release()
@@ -205,9 +210,12 @@ func (p *Pool) Wake(ctx context.Context, name string) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err != nil {
-		p.setAlarm(name, retry)
+	if err == nil {
+		delete(p.pauses, name)
+		return nil
 	}
+	p.pauses[name] = min(max(2*p.pauses[name], firstPause), longestPause)
+	p.setAlarm(name, p.pauses[name])
 	return err
 }
 

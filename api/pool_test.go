@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -83,6 +84,21 @@ func TestAnIdleSpaceIsClosedAndComesBackForItsTimer(t *testing.T) {
 		require.EqualValues(t, 3, s.opens.Load())
 		require.Empty(t, pool.spaces)
 		require.Empty(t, pool.alarms)
+	})
+}
+
+func TestASpaceThatCannotBeWokenIsTriedEverLessOften(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var tries atomic.Int64
+		pool := NewPool(func(context.Context, string) (*core.Space, error) {
+			tries.Add(1)
+			return nil, os.ErrPermission
+		}, PoolOptions{})
+		require.ErrorIs(t, pool.Wake(t.Context(), "acme"), os.ErrPermission)
+		time.Sleep(time.Hour)
+		require.NoError(t, pool.Close())
+		time.Sleep(time.Hour)
+		require.EqualValues(t, 20, tries.Load())
 	})
 }
 

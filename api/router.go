@@ -21,8 +21,9 @@ type route struct {
 	// in and out are values of the types of the two bodies, or a [mediaType].
 	in, out any
 	// status is that of success. It defaults to 200, or to 204 where there is no out.
-	status  int
-	maxBody int64
+	status int
+	// message routes take a body of up to [Config.MaxMessageBody].
+	message bool
 
 	// lookup sets [Access.Lookup]; serve must then call authorizeIn.
 	lookup bool

@@ -24,7 +24,7 @@ func conversationRoutes() []route {
 		{method: "DELETE", path: inConversation, action: Admin, serve: (*call).deleteConversation,
 			summary: "Erase a conversation", out: core.Erased{}},
 		{method: "POST", path: inConversation + "/messages", action: Send, serve: (*call).sendMessage,
-			summary: "Send a message", in: core.Input{}, out: accepted{}, status: 202, maxBody: maxMessageBody},
+			summary: "Send a message", in: core.Input{}, out: accepted{}, status: 202, message: true},
 		{method: "POST", path: inConversation + "/continue", action: Send, serve: (*call).continueRun,
 			summary: "Go on with a run that failed or was cancelled", in: continueRequest{}, out: accepted{}, status: 202},
 		{method: "GET", path: inConversation + "/entries", action: Read, serve: (*call).listEntries,

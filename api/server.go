@@ -13,9 +13,11 @@ import (
 	"net/url"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch"
 )
 
@@ -40,6 +42,10 @@ type Config struct {
 	// CallbackSecret is the one given to [CallbackURL]. Without it, call-backs are refused.
 	CallbackSecret string
 
+	// MaxMessageBody is the most bytes in a request that carries a message. The default is 48 MiB,
+	// which holds the largest message in base64. Taking one needs about eight times its size in memory.
+	MaxMessageBody int64
+
 	// Context adds values to the context of each request.
 	Context func(context.Context) context.Context
 	// Logger gets the errors that are the server's own.
@@ -63,7 +69,11 @@ type Server struct {
 	log       *slog.Logger
 	// keepAlive is how often a stream is sent a comment, and its caller's rights are checked again.
 	keepAlive time.Duration
+	// room is how many more requests may be under way, long polls and streams among them.
+	room atomic.Int64
 }
+
+const maxRequests = 16_384
 
 // New returns a server. With neither a token nor an authorizer it refuses every request, and says why.
 func New(cfg Config) *Server {
@@ -71,6 +81,7 @@ func New(cfg Config) *Server {
 		cfg: cfg, authorize: cfg.Authorizer, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		keepAlive: 15 * time.Second,
 	}
+	s.room.Store(maxRequests)
 	if s.authorize == nil {
 		s.authorize = Tokens(cfg.Token)
 	}
@@ -86,6 +97,11 @@ func (s *Server) Serve(ctx context.Context, w fetch.Responder, req *fetch.Reques
 	}
 	if c.route.spaceless {
 		c.fail(c.route.serve(c))
+		return
+	}
+	defer s.room.Add(1)
+	if s.room.Add(-1) < 0 {
+		c.fail(fmt.Errorf("%w: %d requests are under way", durable.ErrCrowded, maxRequests))
 		return
 	}
 	space, release, err := s.cfg.Open(c.ctx, c.access.Space)

@@ -4,9 +4,12 @@ package clients
 
 import (
 	"context"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,6 +57,9 @@ func TestRealClients(t *testing.T) {
 				t.Parallel()
 				testOpenAI(t, url)
 			})
+			if kind == hosttest.Object {
+				t.Run("the largest message", func(t *testing.T) { testLargestMessage(t, url) })
+			}
 			for _, file := range []string{"client.test.ts", "ag-ui.test.ts"} {
 				t.Run(file, func(t *testing.T) {
 					t.Parallel()
@@ -61,6 +67,23 @@ func TestRealClients(t *testing.T) {
 				})
 			}
 		})
+	}
+}
+
+// A message must be refused before it is so large that it runs the isolate out of memory.
+func testLargestMessage(t *testing.T, url string) {
+	const limit, start, end = 8 << 20, `{"text":"script []","images":[{"media_type":"image/png","data":"`, `"}]}`
+	body := start + strings.Repeat("AAAA", (limit-len(start+end))/4) + end
+	for size, status := range map[int]int{limit: 202, limit + 1: 413} {
+		// With no declared length, the server reads all of it before it answers.
+		padded := io.MultiReader(strings.NewReader(body), strings.NewReader(strings.Repeat(" ", size-len(body))))
+		req, err := http.NewRequestWithContext(t.Context(), "POST", url+"/v1/spaces/large/conversations/c/messages", padded)
+		require.NoError(t, err)
+		req.Header.Set("Authorization", "Bearer "+token)
+		res, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
+		require.NoError(t, res.Body.Close())
+		require.Equal(t, status, res.StatusCode)
 	}
 }
 
