@@ -31,6 +31,8 @@ type Settings struct {
 	MaxRuns int                   `toml:"max_runs" json:"max_runs,omitempty"`
 	Sandbox Sandbox               `toml:"sandbox" json:"sandbox,omitzero"`
 	MCP     map[string]mcp.Server `toml:"mcp" json:"mcp,omitempty"`
+	// TimeZone is the IANA zone of schedules that name none. PERDURE_TIME_ZONE wins over it.
+	TimeZone string `toml:"time_zone" json:"time_zone,omitempty"`
 	// CodeMode lets the model call tools from a script.
 	CodeMode bool `toml:"code_mode" json:"code_mode,omitempty"`
 }

@@ -8,7 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
+
+	"github.com/perdure/perdure/internal/zones"
 )
 
 // userSkills is the folder PERDURE_SKILLS, or .agents/skills in the user's home.
@@ -31,7 +32,7 @@ func machineZone(getenv func(string) string) string {
 	if _, after, ok := strings.Cut(name, "zoneinfo/"); ok {
 		name = after
 	}
-	if _, err := time.LoadLocation(name); err != nil {
+	if _, err := zones.Load(name); err != nil {
 		return ""
 	}
 	return name

@@ -24,7 +24,7 @@ func Agent(getenv func(string) string) (core.Agent, error) {
 	agent := core.Agent{
 		Instructions: instructions,
 		Tools:        []core.Tool{tools.AskUser(), tools.Subagent("subagent", subagentDescription, core.Settings{})},
-		Extensions:   []core.Extension{tools.Coding()},
+		Extensions:   append([]core.Extension{tools.Coding()}, assistant(getenv)...),
 	}
 	optional, err := configured(getenv)
 	agent.Extensions = append(agent.Extensions, optional...)

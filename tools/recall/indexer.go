@@ -11,6 +11,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/tools/internal/plain"
 )
 
@@ -138,7 +139,7 @@ func (x *indexer) coverage(ctx context.Context, convs []core.ConversationInfo) (
 
 // complete reads what the spans leave out. What a fork inherited belongs to its source.
 func (x *indexer) complete(ctx context.Context, conv *core.ConversationInfo, spans []span) error {
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.From, b.From) })
+	order.By(spans, func(s *span) int64 { return s.From })
 	next, stamp, current := conv.ForkedAt+1, stampOf(conv), false
 	for _, s := range spans {
 		if s.From > next {

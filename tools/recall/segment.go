@@ -69,17 +69,13 @@ type posting uint64
 
 const (
 	slotShift   = 12
+	maxCount    = 15
 	lengthSteps = 12 // for each doubling
 )
 
-func newPosting(term uint32, slot, count, length int) posting {
-	scaled := min(math.Round(math.Log2(float64(length))*lengthSteps), 255)
-	return posting(term)<<32 | posting(slot)<<slotShift | posting(min(count, 15))<<8 | posting(scaled)
-}
-
 func (p posting) term() uint32 { return uint32(p >> 32) }
 func (p posting) slot() int    { return int(uint32(p) >> slotShift) }
-func (p posting) count() int   { return int(p >> 8 & 15) }
+func (p posting) count() int   { return int(p >> 8 & maxCount) }
 
 func (s segment) key() string { return strconv.FormatInt(s.ID, 10) }
 
@@ -134,7 +130,7 @@ type draft struct {
 	segment
 	spans    []span
 	postings []posting
-	terms    []uint32 // scratch
+	terms    []posting // scratch
 }
 
 func (d *draft) full() bool {
@@ -153,14 +149,14 @@ func (d *draft) cover(conv *core.ConversationInfo, from, next int64) *span {
 // add gives the next slot to a text.
 func (d *draft) add(text string) {
 	d.terms = d.terms[:0]
-	eachTerm(text, false, func(term uint32, _ int) { d.terms = append(d.terms, term) })
+	eachTerm(text, false, func(term uint32, _ int) { d.terms = append(d.terms, posting(term)<<32) })
 	slices.Sort(d.terms)
-	base := newPosting(0, d.Slots, 0, max(len(d.terms), 1))
+	rest := posting(d.Slots)<<slotShift | posting(min(math.Round(math.Log2(float64(max(len(d.terms), 1)))*lengthSteps), 255))
 	for first, end := 0, 0; first < len(d.terms); first = end {
 		for end < len(d.terms) && d.terms[end] == d.terms[first] {
 			end++
 		}
-		d.postings = append(d.postings, base|newPosting(d.terms[first], 0, end-first, 1))
+		d.postings = append(d.postings, d.terms[first]|rest|posting(min(end-first, maxCount))<<8)
 	}
 	d.Slots, d.Length, d.Messages = d.Slots+1, d.Length+len(d.terms), d.Messages+min(len(d.terms), 1)
 }

@@ -1,13 +1,11 @@
 package schedule
 
 import (
-	"math/bits"
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // a Wasm module has no zone files to read, and every host must agree
 
-	cron "github.com/netresearch/go-cron"
+	"github.com/perdure/perdure/internal/zones"
 )
 
 // maxCounted bounds the counting of a cron schedule's missed times.
@@ -19,12 +17,12 @@ type timing struct {
 	at     time.Time
 	every  time.Duration
 	anchor time.Time
-	cron   *cron.SpecSchedule
+	cron   *cron
 }
 
 func loadZone(name string) (*time.Location, error) {
-	zone, err := time.LoadLocation(name)
-	if err != nil || name == "Local" { // that would change when the space moves
+	zone, err := zones.Load(name)
+	if err != nil {
 		return nil, invalid("%.80q is not an IANA time zone, such as Europe/Oslo or UTC", name)
 	}
 	return zone, nil
@@ -109,26 +107,8 @@ func firstShowing(wall time.Time, zone *time.Location) time.Time {
 	}
 }
 
-func parseCron(expression string) (*cron.SpecSchedule, error) {
-	const fields = cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.Extended | cron.DowOrDom
-	if strings.Contains(expression, "TZ=") || strings.HasPrefix(expression, "@every") {
-		return nil, invalid("give a time zone as zone and an interval as every, not within cron")
-	}
-	parsed, err := cron.NewParser(fields).Parse(expression)
-	spec, ok := parsed.(*cron.SpecSchedule)
-	if err != nil {
-		return nil, invalid("cron %.80q: %.200v; the fields are minute, hour, day of month, month and day of week", expression, err)
-	} else if !ok {
-		return nil, invalid("cron %.80q names no times", expression)
-	}
-	// It is asked only about what clocks show. Eight years can lie between leap days, and 40 between fifth Mondays of February.
-	spec.Location, spec.MaxSearchYears = time.UTC, 41
-	return spec, nil
-}
-
 // next returns the first time that is later than after, or zero if there is none.
 func (t timing) next(after time.Time) time.Time {
-	const everyHour = 24
 	switch after = after.UTC(); {
 	case t.every > 0:
 		return t.anchor.Add((max(after.Sub(t.anchor), 0)/t.every + 1) * t.every)
@@ -136,11 +116,11 @@ func (t timing) next(after time.Time) time.Time {
 		return t.at
 	case t.cron == nil:
 		return time.Time{}
-	case bits.OnesCount32(uint32(t.cron.Hour)) == everyHour:
+	case t.cron.hours == allHours:
 		return t.nextByElapsedTime(after)
 	}
 	offset, _ := period(after, t.zone)
-	for wall := t.cron.Next(after.Add(offset)); !wall.IsZero(); wall = t.cron.Next(wall) {
+	for wall := t.cron.next(after.Add(offset)); !wall.IsZero(); wall = t.cron.next(wall) {
 		if at := firstShowing(wall, t.zone); at.After(after) {
 			return at
 		}
@@ -152,7 +132,7 @@ func (t timing) next(after time.Time) time.Time {
 func (t timing) nextByElapsedTime(after time.Time) time.Time {
 	for within := after; ; {
 		offset, end := period(within, t.zone)
-		wall := t.cron.Next(after.Add(offset))
+		wall := t.cron.next(after.Add(offset))
 		if wall.IsZero() {
 			return wall
 		} else if at := wall.Add(-offset); at.Before(end) {

@@ -2,9 +2,12 @@ package schedule
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	library "github.com/netresearch/go-cron"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
@@ -64,12 +67,35 @@ func TestADailyScheduleFiresOnceOnEachDayOfAYear(t *testing.T) {
 	})
 }
 
+func TestCronAgreesWithALibrary(t *testing.T) {
+	parser := library.NewParser(library.Minute | library.Hour | library.Dom | library.Month | library.Dow | library.DomL | library.DowOrDom)
+	rapid.Check(t, func(t *rapid.T) {
+		field := func(low, high int, others ...string) string {
+			a := rapid.IntRange(low, high).Draw(t, "a")
+			b, step := rapid.IntRange(a, high).Draw(t, "b"), rapid.IntRange(2, 5).Draw(t, "step")
+			return rapid.SampledFrom(append(others, "*", "*", fmt.Sprint(a), fmt.Sprint(a, "-", b), fmt.Sprint(b, ",", a),
+				fmt.Sprint("*/", step), fmt.Sprint(low, "-", high, "/", step), fmt.Sprint(low+1, "/", step))).Draw(t, "field")
+		}
+		expression := strings.Join([]string{field(0, 59), field(0, 23), field(1, 28, "L", "31"), field(1, 12, "JAN-mar", "dec"), field(0, 7, "Mon-Fri", "sun")}, " ")
+		want, err := parser.Parse(expression)
+		require.NoError(t, err)
+		want.(*library.SpecSchedule).Location = time.UTC
+		got, err := parseCron(expression)
+		require.NoError(t, err)
+		at := time.Unix(rapid.Int64Range(1.8e9, 2.2e9).Draw(t, "time"), 0).UTC()
+		for i := 0; i < 5 && !at.IsZero(); i++ {
+			require.Equal(t, want.Next(at), got.next(at), expression)
+			at = got.next(at)
+		}
+	})
+}
+
 func TestBadTimesAreRefusedByName(t *testing.T) {
 	for spec, cause := range map[Spec]string{
 		{}: "exactly one of", {At: "+1h", Every: "1h"}: "exactly one of", {At: "tomorrow"}: `"tomorrow" is not a time`,
 		{Every: "0s"}: "not a duration", {Every: "-1h"}: "not a duration", {Every: "10"}: "not a duration", {Every: "999999d"}: "not a duration",
 		{Every: "32767d2562047h"}: "not a duration", {Cron: "61 * * * *"}: "61", {Cron: "* * * * * *"}: "the fields are",
-		{Cron: "TZ=UTC"}: "as zone", {Cron: "@every 1s"}: "as every", {Cron: "@triggered"}: "cron", {Cron: "@daily", Zone: "Oslo"}: "IANA",
+		{Cron: "TZ=UTC @daily"}: "goes in zone", {Cron: "*/90 * * * *"}: "minute", {Cron: "0 5-1 * * *"}: "rising", {Cron: "0 0 * * 1,"}: "day of week", {Cron: "@triggered"}: "cron", {Cron: "@daily", Zone: "Oslo"}: "IANA",
 		{Cron: "@daily", Zone: "Local"}: "IANA",
 	} {
 		spec.Zone = cmp.Or(spec.Zone, "UTC")

@@ -8,12 +8,12 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/order"
 )
 
 // The limits on skills.
@@ -108,7 +108,7 @@ func (l library) list(ctx context.Context, s *core.Space) (List, error) {
 		}
 		return nil
 	})
-	slices.SortStableFunc(list.Skills, func(a, b Skill) int { return strings.Compare(a.Name, b.Name) })
+	order.StableBy(list.Skills, func(s *Skill) string { return s.Name })
 	for i := 1; i < len(list.Skills); i++ {
 		list.Skills[i].Shadowed = list.Skills[i].Name == list.Skills[i-1].Name
 	}
