@@ -61,7 +61,8 @@ type Options struct {
 	// Passive runs no task and fires no timer, for a program that only exports, imports or moves
 	// the space. It implies OnDemand.
 	Passive bool
-	// Inbox applies a message that was given to [Engine.Post]. An error drops the message.
+	// Inbox applies a message that was given to [Engine.Post]. An error drops the message, unless it
+	// is an [ErrStorage] or an [ErrBlocked].
 	Inbox func(tx *Tx, message []byte) error
 
 	// Now and Rand replace the clock and the source of ids, for simulations.

@@ -107,7 +107,7 @@ func (e *Engine) drainInbox(ctx context.Context) error {
 		if refusal == nil && isRefusal(err) {
 			return e.setInboxAside(ctx)
 		}
-		if refusal != nil && ctx.Err() == nil && !errors.Is(err, ErrStorage) {
+		if refusal != nil && ctx.Err() == nil && !errors.Is(err, ErrStorage) && !errors.Is(err, ErrBlocked) {
 			e.log.Warn("dropped an inbox message that could not be applied", "key", key)
 			err = e.Update(ctx, func(tx *Tx) error {
 				tx.set(key, cell{})

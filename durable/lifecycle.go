@@ -58,6 +58,9 @@ func (tx *Tx) end(r *record, outcome Status, reason string) {
 		return
 	}
 	tx.makeWaiting(r)
+	if r.Pause != "" {
+		r.Pause = pausedWaiting // whichever phase was due no longer is
+	}
 	r.Ending, r.Reason, r.Join = outcome, reason, draining
 	r.Until, r.Awaits, r.Note, r.Attempts, r.Crashes = 0, nil, "", 0, 0
 	tx.abortChildren(r, "its parent ended")

@@ -16,14 +16,19 @@ func TestFaultsThatWereFoundStayFixed(t *testing.T) {
 		}},
 		"a deposed owner acknowledged an abort from stale state": {Platform: "alarms", Steps: []Step{
 			{Do: "send", Then: time.Second}, {Do: "owner", Then: time.Second},
-			{Do: "send", Plan: [][]string{{"nap"}}, Then: time.Second}, {Do: "abort", Variant: 1},
-		}},
-		"a failed read left the inbox unapplied after a move was cancelled": {Platform: "process", Steps: []Step{
-			{Do: "freeze", Variant: 5, Then: time.Second}, {Do: "read", N: 2, Variant: 10},
+			{Do: "send", Plan: [][]string{{"slow"}}, Then: time.Second}, {Do: "abort", Variant: 1},
 		}},
 	} {
 		for h.Seed = range uint64(16) {
 			assert.Empty(t, play(t, h, Sabotage{}).Broken, name)
 		}
+	}
+}
+
+// Cancelling a move takes a new claim and then empties the inbox. No failed read may leave it full.
+func TestTheInboxIsAppliedAfterAnyFailedRead(t *testing.T) {
+	for after := range 10 {
+		h := History{Platform: "process", Steps: []Step{{Do: "freeze", Variant: 5, Then: time.Second}, {Do: "read", N: after, Variant: 2}}}
+		assert.Empty(t, play(t, h, Sabotage{}).Broken, "read %d", after)
 	}
 }
