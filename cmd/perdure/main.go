@@ -6,6 +6,8 @@ package main
 import (
 	"os"
 
+	"github.com/spf13/cobra"
+
 	"github.com/perdure/perdure/internal/cli"
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/internal/stock"
@@ -14,5 +16,6 @@ import (
 func main() {
 	os.Exit(cli.Main(cli.Program{
 		Name: cli.Stock, Definition: harness.Definition{Agent: stock.Agent}, OpenModule: openModule,
+		Commands: []func(*cli.Invocation) *cobra.Command{desktopCommand},
 	}))
 }

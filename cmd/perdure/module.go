@@ -11,7 +11,9 @@ import (
 )
 
 func openModule(ctx context.Context, o cli.ModuleOptions) (cli.Module, error) {
-	return wazero.Open(ctx, host.Options{
-		Module: o.Path, Dir: o.Dir, CacheDir: o.CacheDir, Vars: o.Vars, Origins: o.Origins, Client: o.Client, Logger: o.Logger,
-	})
+	options := host.Options{Module: o.Path, Dir: o.Dir, CacheDir: o.CacheDir, Vars: o.Vars, Origins: o.Origins, Client: o.Client, Logger: o.Logger}
+	if o.Path == cli.BuiltIn && len(builtIn) > 0 {
+		options.Module, options.Wasm = "", builtIn
+	}
+	return wazero.Open(ctx, options)
 }

@@ -8,6 +8,7 @@ import "github.com/spf13/cobra"
 const (
 	GroupWork   = "Work"
 	GroupAnswer = "Answer a run"
+	GroupAssist = "Remember and repeat"
 	GroupKeep   = "Look after a space"
 	GroupServe  = "Serve"
 	GroupSetUp  = "Set up"
@@ -23,8 +24,12 @@ func commandGroups() []commandGroup {
 		return commandGroup{title, commands}
 	}
 	return []commandGroup{
-		group(GroupWork, runCommand, resumeCommand, workCommand),
-		group(GroupServe, serveCommand, runnerCommand),
-		group(GroupSetUp, versionCommand),
+		group(GroupWork, runCommand, chatCommand, resumeCommand, statusCommand, logsCommand, abortCommand, workCommand),
+		group(GroupAnswer, approveCommand, denyCommand, answerCommand, signalCommand),
+		group(GroupAssist, searchCommand, scheduleCommand, memoryCommand, skillsCommand),
+		group(GroupKeep, tasksCommand, forkCommand, compactCommand, deleteCommand, pruneCommand,
+			exportCommand, importCommand, moveCommand, checkCommand),
+		group(GroupServe, serveCommand, runnerCommand, acpCommand, tokenCommand),
+		group(GroupSetUp, initCommand, trustCommand, mcpCommand, modelsCommand, doctorCommand, versionCommand),
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/perdure/perdure/api"
@@ -109,10 +108,7 @@ func (inv *Invocation) newLink(space string, a access) *local.Link {
 
 // self is what another command compares with its own, before it gives this process work.
 func (inv *Invocation) self() local.Owner {
-	owner := local.Owner{Agent: inv.program.Name}
-	if inv.Module != "" {
-		owner.Agent, _ = filepath.Abs(inv.Module) // opening it will report the same failure
-	}
+	owner := local.Owner{Agent: cmp.Or(inv.Module, inv.program.Name)}
 	s := inv.config.Settings
 	s.Model.ID, s.Sandbox = "", settings.Sandbox{} // each conversation has its own
 	text, _ := s.Encode()                          // load has encoded it

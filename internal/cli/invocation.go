@@ -4,9 +4,9 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,6 +23,7 @@ import (
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/internal/settings"
 	"github.com/perdure/perdure/runner"
+	"github.com/perdure/perdure/tools/mcp"
 )
 
 // Invocation is one run of a command: its flags, its settings and what it has opened.
@@ -34,7 +35,7 @@ type Invocation struct {
 	command       *cobra.Command
 	out, progress *screen.Screen
 	started       bool
-	interrupt     atomic.Pointer[chan struct{}]
+	interrupt     *atomic.Pointer[chan struct{}]
 
 	space, workspace, url     string
 	configs                   []string
@@ -42,6 +43,9 @@ type Invocation struct {
 	moduleVars, moduleOrigins []string
 	model, sandbox            string
 	grants                    runner.Grants
+
+	// servers are an editor's, besides those of the settings.
+	servers map[string]mcp.Server
 
 	// The rest is set by load.
 	home    local.Home
@@ -110,6 +114,14 @@ func (inv *Invocation) load() error {
 	for _, path := range inv.config.Ignored {
 		inv.noteOnce("%s is ignored: it is new or has changed. Read it, then run: %s trust", path, inv.program.Name)
 	}
+	if len(inv.servers) > 0 {
+		own := inv.config.MCP
+		inv.config.MCP = maps.Clone(inv.servers)
+		maps.Copy(inv.config.MCP, own)
+	}
+	if inv.Module != "" && inv.Module != BuiltIn {
+		inv.Module = absolute([]string{inv.Module})[0]
+	}
 	inv.vars = map[string]string{"PERDURE_MODEL": inv.model}
 	if inv.vars[settings.Variable], err = inv.config.Encode(); err != nil {
 		return fmt.Errorf("the settings: %w", err)
@@ -167,7 +179,7 @@ func (inv *Invocation) token() (string, error) {
 // folder describes the workspace with the sandbox that the flags and the settings ask for.
 func (inv *Invocation) folder() local.Folder {
 	box := inv.config.Sandbox
-	f := local.Folder{Path: inv.dir, Sandbox: cmp.Or(inv.sandbox, inv.getenv("PERDURE_SANDBOX"), box.Level), Grants: runner.Grants{
+	f := local.Folder{Path: inv.dir, Module: inv.Module, Sandbox: cmp.Or(inv.sandbox, inv.getenv("PERDURE_SANDBOX"), box.Level), Grants: runner.Grants{
 		Read: slices.Concat(absolute(inv.grants.Read), box.Read), Write: slices.Concat(absolute(inv.grants.Write), box.Write),
 		Env: slices.Concat(box.Env, inv.grants.Env), Network: inv.grants.Network || box.Network,
 	}}
@@ -199,10 +211,13 @@ func (inv *Invocation) folderName() (string, error) {
 // Files in the workspace need trust again, since the agent may have changed them.
 func (inv *Invocation) adopt(info core.ConversationInfo) error {
 	f, ok := inv.home.Folder(info.Settings.Folder)
-	if !ok || inv.workspace != "" || inv.url != "" {
+	if !ok || inv.url != "" {
 		return nil
 	}
-	if _, err := os.Stat(f.Path); errors.Is(err, os.ErrNotExist) {
+	if inv.program.OpenModule != nil {
+		inv.Module = cmp.Or(inv.Module, f.Module)
+	}
+	if inv.workspace != "" || !isFolder(f.Path) {
 		return nil
 	}
 	if inv.workspace, inv.harness = f.Path, nil; len(inv.configs) == 0 {

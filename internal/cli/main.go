@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -45,6 +46,9 @@ type Program struct {
 // Stock is the [Program.Name] of the stock agent.
 const Stock = "perdure"
 
+// BuiltIn, in place of a module's path, names the one that a release carries inside it.
+const BuiltIn = "built-in"
+
 // ModuleOptions say how to host a module. See package wasm/host.
 type ModuleOptions struct {
 	Path, Dir, CacheDir string
@@ -75,7 +79,7 @@ func usage(format string, args ...any) error {
 
 // Main runs the command that the process's arguments name, and returns the exit status.
 func Main(p Program) int {
-	inv := &Invocation{program: p, out: screen.New(os.Stdout), progress: screen.New(os.Stderr)}
+	inv := &Invocation{program: p, out: screen.New(os.Stdout), progress: screen.New(os.Stderr), interrupt: new(atomic.Pointer[chan struct{}])}
 	ctx, stop := inv.handleSignals()
 	defer stop()
 	cmd, err := inv.root().ExecuteContextC(ctx)
@@ -163,6 +167,8 @@ func (inv *Invocation) root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	root.SetHelpCommandGroupID(GroupSetUp)
+	root.SetCompletionCommandGroupID(GroupSetUp)
 	for _, build := range inv.program.Commands {
 		root.AddCommand(build(inv))
 	}

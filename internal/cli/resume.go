@@ -46,7 +46,7 @@ func (inv *Invocation) resume(ctx context.Context, args []string, background boo
 		if err := inv.adopt(targets[0]); err != nil {
 			return err
 		}
-		if err := inv.checkReady(ctx, targets[0].Settings.Model); err != nil {
+		if err := inv.checkReady(targets[0].Settings.Model); err != nil {
 			return err
 		}
 	}
@@ -62,8 +62,13 @@ func (inv *Invocation) resume(ctx context.Context, args []string, background boo
 		}
 		ids = append(ids, more...)
 	}
+	if slices.ContainsFunc(targets, isPaused) || len(args) == 0 {
+		if err := c.Call(ctx, "POST", "/resume", nil, nil); err != nil && !client.Is(err, "forbidden") {
+			return err
+		}
+	}
 	if background {
-		return inv.continueInBackground(ctx)
+		return inv.continueInBackground()
 	}
 	if c, err = inv.connect(working); err != nil {
 		return err
@@ -94,7 +99,7 @@ func resumable(ctx context.Context, c *client.Client, args []string) (targets []
 }
 
 // revive returns the submissions to follow. It gives a conversation another workspace only if its own
-// is not on this machine.
+// is not on this machine, or if it is a copy.
 func (inv *Invocation) revive(ctx context.Context, c *client.Client, info core.ConversationInfo, workspaceGiven bool) ([]string, error) {
 	if info.Last == nil && len(info.Queue) == 0 {
 		return nil, fmt.Errorf("the conversation %s has had no run", info.Name)
@@ -129,7 +134,7 @@ func (inv *Invocation) revivedSettings(info core.ConversationInfo, workspaceGive
 		want.Model, want.Budget = own.Model, own.Budget
 	}
 	switch f, here := inv.home.Folder(want.Folder); {
-	case here && isFolder(f.Path):
+	case here && isFolder(f.Path) && (!workspaceGiven || !isPaused(info)):
 		if f.Path == inv.dir && inv.sandboxFlagsGiven() {
 			want.Folder = own.Folder
 		}
@@ -147,6 +152,9 @@ func (inv *Invocation) sandboxFlagsGiven() bool {
 	g := inv.grants
 	return inv.sandbox != "" || g.Network || len(g.Read)+len(g.Write)+len(g.Env) > 0
 }
+
+// isPaused reports whether the run came with a copy of a space, and waits to be resumed.
+func isPaused(info core.ConversationInfo) bool { return info.Reason == core.ReasonPaused }
 
 func isFolder(path string) bool {
 	info, err := os.Stat(path)

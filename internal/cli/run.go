@@ -80,7 +80,7 @@ func newName(kind, requestID string) string {
 }
 
 func (inv *Invocation) run(ctx context.Context, conversation string, in core.Input, background bool) error {
-	if err := inv.checkReady(ctx, ""); err != nil {
+	if err := inv.checkReady(""); err != nil {
 		return err
 	}
 	a := working
@@ -99,7 +99,7 @@ func (inv *Invocation) run(ctx context.Context, conversation string, in core.Inp
 	if !background {
 		return inv.follow(ctx, c, id, interrupt)
 	}
-	if err := inv.continueInBackground(ctx); err != nil {
+	if err := inv.continueInBackground(); err != nil {
 		return err
 	}
 	inv.progress.Note("Started. Follow it with: %s", inv.hint("logs", "-f", conversation))

@@ -5,6 +5,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/subtle"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -13,6 +15,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,14 +34,7 @@ func serveCommand(inv *Invocation) *cobra.Command {
 is due. The URL is printed when the server is ready. Callers need the token in PERDURE_TOKEN or,
 if that is not set, the one in the file "token" in PERDURE_HOME.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return inv.Serve(cmd.Context(), config, func(address, signIn string) error {
-				if inv.progress.Terminal { // the link holds the token, which must not reach a log
-					inv.progress.Note("Open the web UI at %s", signIn)
-				} else if inv.config.Getenv("PERDURE_TOKEN") == "" {
-					inv.progress.Note("PERDURE_TOKEN is not set, so the token is the one in %s", inv.home.Path("token"))
-				}
-				return inv.report(map[string]string{"url": address}, address)
-			})
+			return inv.Serve(cmd.Context(), config, nil)
 		},
 	}
 	listenFlags(cmd, &config, "127.0.0.1:8700")
@@ -46,8 +42,9 @@ if that is not set, the one in the file "token" in PERDURE_HOME.`,
 	return cmd
 }
 
-// Serve answers requests until ctx ends. Ready is given the server's URL, and a link that signs in to its UI.
-func (inv *Invocation) Serve(ctx context.Context, config runner.ServeConfig, ready func(address, signIn string) error) (err error) {
+// Serve answers requests until ctx ends. Open, if not nil, is given a link that signs in to the web UI.
+// It works once, since other users of the machine can read it in a browser's arguments.
+func (inv *Invocation) Serve(ctx context.Context, config runner.ServeConfig, open func(link string)) (err error) {
 	if inv.url != "" {
 		return usage("a server runs its spaces itself, and takes no --url")
 	}
@@ -65,7 +62,7 @@ func (inv *Invocation) Serve(ctx context.Context, config runner.ServeConfig, rea
 	inv.vars["PERDURE_HOSTS"] = strings.Join(append(config.Hosts, inv.getenv("PERDURE_HOSTS")), ",")
 	inv.vars["PERDURE_ORIGINS"] = strings.Join(append(config.Origins, inv.getenv("PERDURE_ORIGINS")), ",")
 	inv.url, inv.harness = "", harness.New(inv.program.Definition, inv.getenv)
-	if err := inv.checkReady(ctx, ""); err != nil {
+	if err := inv.checkReady(""); err != nil {
 		return err
 	}
 	if inv.getenv("PERDURE_RUNNER_URL") == "" { // a remote runner may come up later
@@ -78,15 +75,26 @@ func (inv *Invocation) Serve(ctx context.Context, config runner.ServeConfig, rea
 		return err
 	}
 	defer func() { err = errors.Join(err, spaces.close()) }()
+	signIn := "/#" + url.Values{"token": {inv.getenv("PERDURE_TOKEN")}, "space": {inv.space}}.Encode()
+	ticket := "/sign-in/" + rand.Text()
 	server := &http.Server{
-		Handler: browser.Handler(nethttp.Handler(spaces)), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler:           redirectOnce(ticket, signIn, browser.Handler(nethttp.Handler(spaces))),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(inv.log.Handler(), slog.LevelDebug),
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
-	if err := ready(address, address+"/#"+url.Values{"token": {inv.getenv("PERDURE_TOKEN")}, "space": {inv.space}}.Encode()); err != nil {
+	if inv.progress.Terminal { // the link holds the token, which must not reach a log
+		inv.progress.Note("The web UI: %s", address+signIn)
+	} else if inv.config.Getenv("PERDURE_TOKEN") == "" {
+		inv.progress.Note("PERDURE_TOKEN is not set, so the token is the one in %s", inv.home.Path("token"))
+	}
+	if err := inv.report(map[string]string{"url": address}, address); err != nil {
 		return err
+	}
+	if open != nil {
+		open(address + ticket)
 	}
 	for scans := time.Tick(scanInterval); ; {
 		spaces.resumeDue(ctx)
@@ -98,6 +106,17 @@ func (inv *Invocation) Serve(ctx context.Context, config runner.ServeConfig, rea
 		case <-scans:
 		}
 	}
+}
+
+func redirectOnce(from, to string, next http.Handler) http.Handler {
+	var used atomic.Bool
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(req.URL.Path), []byte(from)) == 1 && !used.Swap(true) {
+			http.Redirect(w, req, to, http.StatusSeeOther)
+			return
+		}
+		next.ServeHTTP(w, req)
+	})
 }
 
 // listen adds to the config the names under which the server is reached.

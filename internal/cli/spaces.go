@@ -144,7 +144,7 @@ func (s *spaces) makeRoom(ctx context.Context) bool {
 }
 
 func dueSoon(wake storage.Wake) bool {
-	return wake != storage.Never && time.Until(time.UnixMilli(int64(wake))) < 2*scanInterval
+	return wake != storage.Never && wake != storage.Held && time.Until(time.UnixMilli(int64(wake))) < 2*scanInterval
 }
 
 // resumeDue takes up each space that has work due before the next look, unless a command is at it.
@@ -178,12 +178,7 @@ func (s *spaces) resumeIfDue(ctx context.Context, name string) error {
 	if wake == storage.Never {
 		s.quiet[name] = now.Add(-2 * time.Second) // some file systems keep coarse times
 	}
-	if err != nil || !dueSoon(wake) {
-		return err
-	}
-	reader := s.inv.newLink(name, reading)
-	owner, err := reader.Owner(ctx)
-	if err = errors.Join(err, reader.Close()); err != nil || owner.PID != 0 {
+	if err != nil || !dueSoon(wake) || s.inv.home.Owner(name).PID != 0 {
 		return err
 	}
 	_, release, err := s.use(ctx, name)

@@ -7,12 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/env/remote"
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/fetch/nethttp"
@@ -22,7 +22,7 @@ import (
 
 // checkReady says what to set, before the space is opened: opening it resumes runs, which would fail
 // for want of the same thing. A server that owns the space has keys of its own.
-func (inv *Invocation) checkReady(ctx context.Context, modelID string) error {
+func (inv *Invocation) checkReady(modelID string) error {
 	if err := inv.load(); err != nil || inv.url != "" {
 		return err
 	}
@@ -34,17 +34,10 @@ func (inv *Invocation) checkReady(ctx context.Context, modelID string) error {
 	if inv.Module != "" && cmp.Or(modelID, inv.setting("PERDURE_MODEL")) == "" {
 		return nil // a module may name its own
 	}
-	if _, err = inv.harness.Model(modelID); err == nil {
-		return nil
+	if _, err = inv.harness.Model(modelID); err != nil && !inv.owner().Serving {
+		return err
 	}
-	if _, none := os.Stat(inv.home.RunFile(inv.space, ".sock")); none == nil {
-		link := inv.newLink(inv.space, reading)
-		owner, ownerErr := link.Owner(ctx)
-		if errors.Join(ownerErr, link.Close()) == nil && owner.Serving {
-			return nil
-		}
-	}
-	return err
+	return nil
 }
 
 // checkWorkspace fails if tools could not act, and warns of a weak sandbox.
@@ -73,10 +66,13 @@ func (inv *Invocation) probeWorkspace(ctx context.Context) (weakness string, err
 		config := inv.runnerConfig()
 		config.Outage, config.Idle = 3*time.Second, 10*time.Second
 		impatient, _ := remote.New(config) // folders has checked it
-		if _, err := impatient.Info(fetch.WithClient(ctx, nethttp.NewClient(nethttp.Options{}))); err != nil {
-			return "", fmt.Errorf("%w; start it with %s runner, or correct PERDURE_RUNNER_URL", err, inv.program.Name)
+		info, err := impatient.Info(fetch.WithClient(ctx, nethttp.NewClient(nethttp.Options{})))
+		if errors.Is(err, env.ErrUnreachable) {
+			err = fmt.Errorf("%w; start it with %s runner, or correct PERDURE_RUNNER_URL", err, inv.program.Name)
+		} else if err == nil && info.Shell && info.Sandbox != env.SandboxFull {
+			weakness = fmt.Sprintf("The runner's sandbox is at the level %q. It said why when it started.", info.Sandbox)
 		}
-		return "", nil
+		return weakness, err
 	}
 	r, err := folders.Runner("")
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/internal/cli/client"
+	"github.com/perdure/perdure/internal/cli/local"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -113,6 +114,11 @@ func (inv *Invocation) finish(ctx context.Context, ownAccord bool) error {
 	if err := inv.link.Close(); err != nil || !handOn {
 		return err
 	}
+	return inv.HandOn(ctx)
+}
+
+// HandOn starts a background process if the space has work under way.
+func (inv *Invocation) HandOn(ctx context.Context) error {
 	tasks, busy, err := inv.storedWork(ctx)
 	if err != nil || len(tasks) == 0 && !busy {
 		return err
@@ -161,17 +167,33 @@ func (inv *Invocation) startWorker() error {
 	if err := errors.Join(worker.Start(), log.Close()); err != nil {
 		return fmt.Errorf("the work is stored, but cannot go on in the background: %w", err)
 	}
-	return worker.Process.Release()
+	// Waiting for it to own the space lets the next command see the work as running.
+	ended := make(chan error, 1)
+	go func() { ended <- worker.Wait() }()
+	for patience := time.After(5 * time.Second); !inv.hasOwner(); {
+		select {
+		case err := <-ended:
+			if err != nil {
+				return fmt.Errorf("the work is stored, but the background process failed: see %s", path)
+			}
+			return nil
+		case <-patience:
+			return nil
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+	return nil
 }
 
+// owner says who runs the space's work, without opening it. The PID is zero if nobody does.
+func (inv *Invocation) owner() local.Owner { return inv.home.Owner(inv.space) }
+
+func (inv *Invocation) hasOwner() bool { return inv.owner().PID != 0 }
+
 // continueInBackground sees to it that some process carries the space's work on.
-func (inv *Invocation) continueInBackground(ctx context.Context) error {
-	if inv.url != "" {
+func (inv *Invocation) continueInBackground() error {
+	if inv.url != "" || inv.owner().Serving {
 		return nil
-	}
-	owner, err := inv.link.Owner(ctx)
-	if err != nil || owner.Serving {
-		return err
 	}
 	if err := inv.link.Close(); err != nil {
 		return err

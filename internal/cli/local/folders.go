@@ -27,6 +27,8 @@ type Folder struct {
 	Path    string        `json:"path"`
 	Sandbox string        `json:"sandbox,omitempty"`
 	Grants  runner.Grants `json:"grants,omitzero"`
+	// Module is the agent that was started there, if it was a module.
+	Module string `json:"module,omitempty"`
 	// Secret lists the files of keys and settings that were in use, which tools must not reach.
 	Secret []string `json:"secret,omitempty"`
 }

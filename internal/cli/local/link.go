@@ -190,25 +190,29 @@ func (l *Link) Own(ctx context.Context) (backend *Backend, err error) {
 	return backend, err
 }
 
-// Owner says who runs the space's work. The PID is zero if nobody does.
+// Owner returns the space's owner, which is this process if there was none.
 func (l *Link) Owner(ctx context.Context) (owner Owner, err error) {
 	err = l.reach(ctx, func(o *ownership) error {
-		if o != nil {
-			if l.Read == nil {
-				owner = l.Self
-			}
-			return nil
+		if owner = l.Self; o == nil {
+			owner = l.Home.Owner(l.Space)
 		}
-		res, err := l.ask(ctx, &fetch.Request{URL: Origin + pathOwner})
-		if err != nil {
-			return errNobody
-		}
-		if errors.Join(json.NewDecoder(res.Body).Decode(&owner), res.Body.Close()) != nil {
+		if o == nil && owner.PID == 0 {
 			return errNobody
 		}
 		return nil
 	})
 	return owner, err
+}
+
+// Owner says who runs a space's work. The PID is zero if nobody answers.
+func (h Home) Owner(space string) (owner Owner) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	res, err := (&Link{Home: h, Space: space}).ask(ctx, &fetch.Request{URL: Origin + pathOwner})
+	if err != nil || errors.Join(json.NewDecoder(res.Body).Decode(&owner), res.Body.Close()) != nil {
+		return Owner{}
+	}
+	return owner
 }
 
 // Owned returns the space if this process is its owner just now, and otherwise nil.
