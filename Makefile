@@ -10,7 +10,7 @@ export CLOUDFLARE_CF_FETCH_ENABLED := false
 
 NPM := node_modules/.package-lock.json
 
-.PHONY: build demo test test-live soak lint lint-go lint-js bundles fresh chromium clean
+.PHONY: bench build demo test test-live soak lint lint-go lint-js bundles fresh chromium clean
 
 ## build: the command, the stock agent's module, the Worker and the static site, in dist/
 build: $(NPM)
@@ -34,6 +34,11 @@ test-live:
 ## soak: 100,000 simulated histories from a new seed; a failure prints its seed and is shrunk
 soak:
 	go test -count=1 -timeout 0 -v -run TestEveryHistory ./internal/sim -rapid.checks=100000 -rapid.seed=0
+
+## bench: Perdure and pi-durable in turn, with the ratios; CASES is a pattern such as "native|rows"
+bench: chromium
+	sh bench/setup.sh .tools/bench
+	cd .tools/bench && node_modules/.bin/node perdure/compare.js '$(CASES)'
 
 ## lint: formatting, static checks and types, and that the committed bundles match their sources
 lint: lint-go lint-js fresh
