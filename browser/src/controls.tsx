@@ -1,7 +1,7 @@
 // Small parts that every page uses.
 import { signal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect, useId, useRef } from "preact/hooks";
 import { useAction } from "./hooks.ts";
 import { Icon, type IconName } from "./icon.tsx";
 import { messageOf } from "./text/format.ts";
@@ -121,12 +121,12 @@ interface FieldProps {
 }
 
 export function Field({ label, value = "", hint, rows = 1, secret, ...rest }: FieldProps) {
-	const shared = { ...rest, defaultValue: value, placeholder: hint, autocomplete: "off" };
+	const id = useId();
+	const shared = { ...rest, id, defaultValue: value, placeholder: hint, autocomplete: "off" };
 	return (
-		// biome-ignore lint/a11y/noLabelWithoutControl: the control is one of the two below
-		<label>
-			{label}
+		<div class="field">
+			<label for={id}>{label}</label>
 			{rows > 1 ? <textarea rows={rows} {...shared} /> : secret ? <input type="password" {...shared} /> : <input {...shared} />}
-		</label>
+		</div>
 	);
 }

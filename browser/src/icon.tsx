@@ -9,7 +9,7 @@ const PATHS = {
 	trash: "M5 7h14M10 7V4h4v3M7 7l1 13h8l1-13",
 	copy: "M9 9h11v11H9zM5 15H4V4h11v1",
 	panel: "M4 5h16v14H4zM15 5v14",
-	theme: "M12 4a8 8 0 100 16 8 8 0 000-16zM12 4v16M12 9h6M12 14h7",
+	theme: "M20 14.5A8 8 0 019.5 4a8.3 8.3 0 1010.5 10.5z",
 	schedules: "M12 4a8 8 0 100 16 8 8 0 000-16zM12 8v4l3 2",
 	memory: "M7 4h10v16l-5-4-5 4z",
 	skills: "M13 3L5 14h6l-1 7 9-11h-7z",

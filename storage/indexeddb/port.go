@@ -77,7 +77,7 @@ func classify(err error) error {
 	case "ConstraintError":
 		return errUnexpected
 	case "QuotaExceededError":
-		return fmt.Errorf("%w: this site has used up its quota in the browser; delete a conversation or free some disk space", storage.ErrFull)
+		return fmt.Errorf("%w: this site has used up its quota in the browser; free some disk space", storage.ErrFull)
 	case "VersionError":
 		return storage.ErrNewerFormat
 	case "NotReadableError", "NotFoundError":

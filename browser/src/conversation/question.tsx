@@ -9,9 +9,13 @@ export function QuestionCard({ question, space }: { question: Question; space: C
 	const answer = (answer: Answer) => action.run(() => space.answer(question.id, answer));
 	const asker = question.subagent ? "A subagent" : "The agent";
 	const title = question.approval ? `${asker} asks to run ${question.tool}` : `${asker} has a question`;
-	const prompt = question.approval ? "Reason, if you deny it" : "Your answer";
+	const prompt = question.approval ? "Why not?" : "Your answer";
 	return (
-		<form class="question stack" aria-label={title} onSubmit={(event) => answer({ text: submitted(event).text ?? "" })}>
+		<form
+			class="question stack"
+			aria-label={title}
+			onSubmit={(event) => answer({ approve: question.approval ? false : undefined, text: submitted(event).text })}
+		>
 			<h2>{title}</h2>
 			{question.text && <p class="plain">{question.text}</p>}
 			{question.approval && <Arguments tool={question.tool} args={question.args} />}

@@ -88,7 +88,8 @@ export function SchedulesPage({ space }: { space: Client }) {
 						</div>
 						<p class="plain">{schedule.prompt}</p>
 						<p class="muted">
-							{schedule.reason} {schedule.next && `Next: ${moment(schedule.next)}. `}
+							{schedule.reason && `(${schedule.reason}) `}
+							{schedule.next && `Next: ${moment(schedule.next)}. `}
 							{last && (
 								<a href={href({ conversation: schedule.conversation || `schedule-${name}` })}>
 									Last: {[moment(last.due), last.status, last.reason, last.delivery].filter(Boolean).join(", ")}

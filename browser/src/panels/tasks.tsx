@@ -69,11 +69,7 @@ export function Work({ space, info, tasks, onChange }: WorkProps) {
 							</a>
 							<Badge status={subagent.status} />
 						</div>
-						{subagent.status !== "idle" && (
-							<div class="tree">
-								<Work space={space} info={subagent} tasks={tasks} onChange={onChange} />
-							</div>
-						)}
+						{subagent.status !== "idle" && <Work space={space} info={subagent} tasks={tasks} onChange={onChange} />}
 					</li>
 				))}
 			</ul>
