@@ -8,6 +8,8 @@ import (
 	"github.com/perdure/perdure/api"
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/env/node"
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/internal/host"
@@ -18,6 +20,9 @@ import (
 
 // cloudflarePark is how long a command is waited for where time awake is billed.
 const cloudflarePark = 10 * time.Second
+
+// cloudflareMessageBody is the largest message that fits, with its copies, in an isolate's memory.
+const cloudflareMessageBody = 8 << 20
 
 func init() { host.Register(startModule) }
 
@@ -35,7 +40,13 @@ func startModule(g *host.Guest, s host.Settings) host.App {
 	platform := harness.Platform{Space: s.Space, HTTP: g}
 	config := api.Config{Logger: hosted.Logger(g, s)}
 	if s.Host == abi.HostObject || s.Host == abi.HostD1 {
-		platform.Park = cloudflarePark
+		platform.Park, config.MaxMessageBody = cloudflarePark, cloudflareMessageBody
+	}
+	if root := s.Vars["PERDURE_NODE_WORKSPACE"]; root != "" {
+		port := func(ctx context.Context, payload []byte) ([]byte, error) {
+			return g.Call(ctx, abi.PortWorkspace, payload)
+		}
+		platform.Env = func(engine *durable.Engine) env.Env { return node.New(engine, port, root) }
 	}
 
 	space := hosted.New(g, s, func(ctx context.Context, store storage.Store, options durable.Options) (*core.Space, *durable.Engine, error) {

@@ -5,11 +5,10 @@ package virtual
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/env/internal/ledger"
 	"github.com/perdure/perdure/internal/envwire"
 	"github.com/perdure/perdure/internal/files"
 )
@@ -20,22 +19,10 @@ const Root = "/workspace"
 // place never changes: the journal is wherever the space is.
 var place = env.Place{Address: "virtual", Journal: "space"}
 
-// operation is kept until it is released. Its digest is empty if a cancel came first.
-type operation struct {
-	Seq    int64      `json:"seq"`
-	Digest string     `json:"digest,omitempty"`
-	Result env.Result `json:"result"`
-}
-
-var (
-	operations = durable.NewDocument[operation]("virtual.op", 1).Shared()
-	marks      = durable.NewDocument[int64]("virtual.mark", 1).Shared()
-)
-
-type environment struct{ engine *durable.Engine }
+type environment struct{ ledger.Ledger }
 
 // New returns the workspace of the engine's space, which all of its conversations share.
-func New(engine *durable.Engine) env.Env { return environment{engine} }
+func New(engine *durable.Engine) env.Env { return environment{ledger.Ledger{Engine: engine, Place: place}} }
 
 func (environment) Info(context.Context) (env.Info, error) {
 	return env.Info{Place: place, Sandbox: env.SandboxNone}, nil
@@ -69,14 +56,14 @@ func (e environment) look(ctx context.Context, args env.Args) (env.Result, error
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	result, err := workspace(func(read func(*durable.Tx)) error {
-		err := e.engine.View(ctx, func(tx *durable.Tx) error { read(tx); return nil })
+		err := e.Engine.View(ctx, func(tx *durable.Tx) error { read(tx); return nil })
 		if err != nil {
 			fail(err) // not the model's to see
 		}
 		return err
 	}).Look(ctx, args)
 	if err != nil {
-		return env.Result{}, retryable(context.Cause(ctx))
+		return env.Result{}, ledger.Retryable(context.Cause(ctx))
 	}
 	return result, nil
 }
@@ -85,64 +72,7 @@ func (e environment) Cancel(ctx context.Context, op env.Op) (env.Result, error) 
 	return e.once(ctx, op, "", func(*durable.Tx) env.Result { return envwire.Cancelled })
 }
 
-// once returns the stored result of op, or else stores that of act along with what act changes.
-func (e environment) once(ctx context.Context, op env.Op, digest string, act func(*durable.Tx) env.Result) (result env.Result, err error) {
-	if op.Place != place {
-		return result, env.ErrReplaced
-	}
-	if err := envwire.CheckID(op); err != nil {
-		return result, err
-	}
-	err = e.engine.Update(ctx, func(tx *durable.Tx) error {
-		record := operations.At(key(op.ID))
-		if known, ok := record.Get(tx); ok {
-			if result = known.Result; digest != "" && known.Digest != "" && digest != known.Digest {
-				return env.ErrConflict
-			}
-			return nil
-		}
-		if below, _ := marks.At(op.ID.Nonce).Get(tx); op.ID.Seq < below {
-			return envwire.ErrReleased
-		}
-		if op.Inherited {
-			return fmt.Errorf("%w: the change had not been made when the space was copied", env.ErrUnknown)
-		}
-		result = act(tx)
-		record.Set(tx, operation{op.ID.Seq, digest, result})
-		return nil
-	})
-	if err != nil {
-		return env.Result{}, retryable(err)
-	}
-	return result, nil
-}
-
-func key(id env.ID) string { return fmt.Sprintf("%s/%d.%d", id.Nonce, id.Seq, id.Sub) }
-
-func (e environment) Release(ctx context.Context, m env.Mark) error {
-	if m.Place != place {
-		return env.ErrReplaced
-	}
-	if err := envwire.CheckName("nonce", m.Nonce); err != nil {
-		return err
-	}
-	return retryable(e.engine.Update(ctx, func(tx *durable.Tx) error {
-		if below, _ := marks.At(m.Nonce).Get(tx); m.Below <= max(below, 1) {
-			return nil
-		}
-		marks.At(m.Nonce).Set(tx, m.Below)
-		for _, item := range operations.At(m.Nonce+"/").List(tx, durable.Page{}) {
-			if item.Value.Seq < m.Below {
-				operations.At(item.Key).Delete(tx)
-			}
-		}
-		return nil
-	}))
-}
-
-func retryable(err error) error {
-	if errors.Is(err, durable.ErrStorage) {
-		return fmt.Errorf("%w: %w", env.ErrUnreachable, err)
-	}
-	return err
+func (e environment) once(ctx context.Context, op env.Op, digest string, act func(*durable.Tx) env.Result) (env.Result, error) {
+	record, err := e.Once(ctx, op, digest, func(tx *durable.Tx) ledger.Record { return ledger.Record{Result: act(tx)} })
+	return record.Result, err
 }

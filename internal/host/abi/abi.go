@@ -57,6 +57,8 @@ const (
 	PortUnlock = "unlock"
 	// PortIndexedDB runs a transaction. Package indexeddb has its format.
 	PortIndexedDB = "indexeddb"
+	// PortWorkspace reaches files and processes in Node. Package env/node has its format.
+	PortWorkspace = "workspace"
 	// PortAlarm takes a notice: the space's wake time, as an i64.
 	PortAlarm = "alarm"
 	// PortChanged takes an empty notice: suspended requests should be asked again.

@@ -1,5 +1,5 @@
 // Many spaces in one Node process, each a SQLite file in one folder.
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -13,6 +13,7 @@ import { failure, fromRequest, type HostRequest, type HostResponse, Refusal, toR
 import type { HostOptions } from "../space.ts";
 import { Database } from "./database.ts";
 import { listener, nodeTransport } from "./http.ts";
+import { workspacePort } from "./workspace.ts";
 
 const EXTENSION = ".db";
 
@@ -34,7 +35,12 @@ export async function loadModule(path: string | URL): Promise<WebAssembly.Module
 	return WebAssembly.compile(await readFile(path));
 }
 
-export interface FileSpaceOptions extends HostOptions, AlarmOptions {
+export interface WorkspaceOptions {
+	/** A folder in which the agent's file tools and commands act, with no sandbox. */
+	workspace?: string | undefined;
+}
+
+export interface FileSpaceOptions extends HostOptions, AlarmOptions, WorkspaceOptions {
 	/** The SQLite file. It is created at the first write. */
 	path: string;
 	name: string;
@@ -44,11 +50,13 @@ export interface FileSpaceOptions extends HostOptions, AlarmOptions {
 /** One space in one file. Call its wake method to go on with unfinished work. */
 export function openSpace(options: FileSpaceOptions): TimedSpace {
 	const database = new Database(options.path);
+	const root = options.workspace ? realpathSync(options.workspace) : "";
 	return new TimedSpace({
 		...options,
+		vars: { ...options.vars, PERDURE_NODE_WORKSPACE: root },
 		transport: options.transport ?? nodeTransport,
 		host: "file",
-		ports: { ...options.ports, ...database.ports },
+		ports: { ...options.ports, ...database.ports, ...(root ? { workspace: workspacePort } : {}) },
 		onDrop: () => {
 			database.close();
 			options.onDrop?.();
@@ -56,7 +64,7 @@ export function openSpace(options: FileSpaceOptions): TimedSpace {
 	});
 }
 
-export interface NodeHostOptions extends HostOptions, AlarmOptions {
+export interface NodeHostOptions extends HostOptions, AlarmOptions, WorkspaceOptions {
 	/** The folder that holds the spaces, as NAME.db. */
 	directory: string;
 }
@@ -80,7 +88,8 @@ export class NodeHost {
 	constructor(options: NodeHostOptions) {
 		this.budget = options.budget ?? new MemoryBudget(1024 * MIB);
 		const vars = options.vars ?? ({ ...process.env } as Fields);
-		this.#options = { ...options, vars, transport: options.transport ?? nodeTransport };
+		const workspace = options.workspace && realpathSync(options.workspace); // a missing folder is an error now
+		this.#options = { ...options, vars, workspace, transport: options.transport ?? nodeTransport };
 		this.#gate = new Gate({ ...this.#options, budget: undefined });
 	}
 
