@@ -27,6 +27,10 @@ test: $(NPM) chromium
 	go test -timeout 15m ./...
 	cd wasm/wasmtime && go test ./...
 
+## storm: 1,000 SIGKILLs across the command line, the runner and every host; SEED=N gives other delays
+storm: $(NPM) chromium
+	go test -count=1 -v -timeout 60m ./internal/e2e -run KillStorm -storm -seed $(or $(SEED),1)
+
 ## test-live: a streamed answer and a tool call against a real inference server
 test-live:
 	go test -tags live -count=1 -v ./internal/livetest
