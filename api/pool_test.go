@@ -82,6 +82,8 @@ func TestAnIdleSpaceIsClosedAndComesBackForItsTimer(t *testing.T) {
 		require.WithinDuration(t, start.Add(24*time.Hour), <-woke, time.Second)
 		time.Sleep(1000 * time.Hour)
 		require.EqualValues(t, 3, s.opens.Load())
+		pool.mu.Lock()
+		defer pool.mu.Unlock()
 		require.Empty(t, pool.spaces)
 		require.Empty(t, pool.alarms)
 	})
