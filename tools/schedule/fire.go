@@ -168,9 +168,10 @@ func (awaitPhase) Run(ctx context.Context, r *followRun) durable.Next {
 			return r.Await(space.Submission(info.ID).Notify(tx, r.ID), 0, awaitPhase{}).Note("a run of the schedule " + rec.Name)
 		}
 		rec.Running, rec.Last.Status, rec.Last.Reason = false, info.Status, plain.Shorten(info.Reason, reasonBytes)
-		if info.Status == core.Done {
+		switch info.Status {
+		case core.Done:
 			rec.Failures = 0
-		} else if info.Status == core.Failed {
+		case core.Failed:
 			if rec.Failures++; rec.Failures >= MaxFailures && rec.Status == Active {
 				rec.stop(tx, Paused, fmt.Sprintf("%d firings failed in a row: %s", rec.Failures, rec.Last.Reason))
 			}

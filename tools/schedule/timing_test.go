@@ -68,7 +68,7 @@ func TestADailyScheduleFiresOnceOnEachDayOfAYear(t *testing.T) {
 }
 
 func TestCronAgreesWithALibrary(t *testing.T) {
-	parser := library.NewParser(library.Minute | library.Hour | library.Dom | library.Month | library.Dow | library.DomL | library.DowOrDom)
+	parser := library.MustNewParser(library.Minute | library.Hour | library.Dom | library.Month | library.Dow | library.DomL | library.DowOrDom)
 	rapid.Check(t, func(t *rapid.T) {
 		field := func(low, high int, others ...string) string {
 			a := rapid.IntRange(low, high).Draw(t, "a")
