@@ -101,7 +101,6 @@ func (h *Harness) Config(p Platform) (core.Config, error) {
 		Agent: h.settings.Apply(agent), Store: p.Store, Models: h.Model, Env: p.Env, HTTP: p.HTTP,
 		Logger: cmp.Or(p.Logger, p.Engine.Logger), Observer: h.definition.Observer, Park: p.Park, Engine: p.Engine,
 	}
-	cfg.Engine.MaxRunning = cmp.Or(h.settings.MaxRuns, cfg.Engine.MaxRunning)
 	cfg.Folder = h.setting("PERDURE_FOLDER") // how the command line tells a module where it was started
 	if text := h.setting("PERDURE_PARK"); text != "" {
 		if cfg.Park, err = time.ParseDuration(text); err != nil || cfg.Park < 0 {

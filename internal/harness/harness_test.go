@@ -58,7 +58,7 @@ func TestSettingsApplyToAnyAgentAndVariablesWin(t *testing.T) {
 	require.Equal(t, []core.Rule{{Tool: "bash", Action: core.Ask}, {Tool: "*", Action: core.Allow}}, cfg.Agent.Approvals)
 	require.Equal(t, core.Budget{Turns: 2, USD: 9}, cfg.Agent.Budget)
 	require.EqualValues(t, "low", cfg.Agent.Thinking)
-	require.Equal(t, 3, cfg.Engine.MaxRunning)
+	require.Equal(t, 3, cfg.Agent.MaxRuns)
 	m, err := cfg.Models("")
 	require.NoError(t, err)
 	require.Equal(t, "openai/a", m.Info().ID)

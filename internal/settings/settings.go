@@ -27,7 +27,7 @@ type Settings struct {
 	Approvals   []core.Rule `toml:"approvals" json:"approvals,omitempty"`
 	Budget      core.Budget `toml:"budget" json:"budget,omitzero"`
 	DailyBudget core.Budget `toml:"daily_budget" json:"daily_budget,omitzero"`
-	// MaxRuns is how many runs, and other tasks, of one space work at once. The rest wait their turn.
+	// MaxRuns is how many runs of one space work at once. The rest wait their turn.
 	MaxRuns int                   `toml:"max_runs" json:"max_runs,omitempty"`
 	Sandbox Sandbox               `toml:"sandbox" json:"sandbox,omitzero"`
 	MCP     map[string]mcp.Server `toml:"mcp" json:"mcp,omitempty"`
@@ -110,6 +110,7 @@ func (s Settings) Apply(a core.Agent) core.Agent {
 	if s.Instructions != "" {
 		a.Instructions = strings.TrimSpace(a.Instructions + "\n\n" + s.Instructions)
 	}
+	a.MaxRuns = cmp.Or(s.MaxRuns, a.MaxRuns)
 	a.Approvals = slices.Concat(s.Approvals, a.Approvals)
 	a.Budget, a.DailyBudget = over(s.Budget, a.Budget), over(s.DailyBudget, a.DailyBudget)
 	return a
