@@ -1,4 +1,4 @@
-//go:build !wasip1
+//go:build unix
 
 package recall
 
@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -41,6 +42,7 @@ func BenchmarkSearch(b *testing.B) {
 				require.NotEmpty(b, results.Hits)
 			}
 			b.Run("first", func(b *testing.B) {
+				defer processorTime(b)()
 				for b.Loop() {
 					require.NoError(b, s.Engine().Update(b.Context(), func(tx *durable.Tx) error {
 						indexDoc.Delete(tx)
@@ -57,6 +59,7 @@ func BenchmarkSearch(b *testing.B) {
 			})
 			for name, query := range map[string]string{"rare": "w1000 w2000 w3000", "common": "w0 w1 w2"} {
 				b.Run(name, func(b *testing.B) {
+					defer processorTime(b)()
 					for b.Loop() {
 						find(b, query)
 					}
@@ -88,4 +91,15 @@ func largeSpace(b *testing.B, conversations int) *core.Space {
 	}
 	wg.Wait()
 	return s
+}
+
+// processorTime reports a figure that other work on the machine disturbs less than it does the clock.
+func processorTime(b *testing.B) (stop func()) {
+	now := func() float64 {
+		var usage syscall.Rusage
+		require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
+	}
+	start := now()
+	return func() { b.ReportMetric((now()-start)/float64(b.N), "cpu-ms/op") }
 }
