@@ -60,12 +60,22 @@ func (c *call) upload() io.Reader {
 	return c.req.Body
 }
 
+// dropUpload reads on after a refusal. Some hosts close a connection whose upload is unread, and
+// its sender then sees a broken pipe in place of the reason.
+func (c *call) dropUpload(cause error) {
+	const most = 128 << 20
+	if !errors.Is(cause, durable.ErrLimit) { // which says that it has stalled
+		_, _ = io.CopyN(io.Discard, c.upload(), most)
+	}
+}
+
 type pausedCount struct {
 	Paused int `json:"paused"`
 }
 
 func (c *call) importSpace() error {
 	if err := c.space.Import(c.ctx, c.upload()); err != nil {
+		c.dropUpload(err)
 		return err
 	}
 	return c.countPaused()
@@ -108,7 +118,9 @@ func (c *call) freeze() error {
 }
 
 func (c *call) stage() error {
-	return c.reply(c.space.Stage(c.ctx, c.params["id"], c.upload()))
+	m, err := c.space.Stage(c.ctx, c.params["id"], c.upload())
+	c.dropUpload(err) // a repeated step reads nothing either
+	return c.reply(m, err)
 }
 
 type receiptRequest struct {

@@ -84,6 +84,8 @@ type turn struct {
 	// mu guards the phase, which the calls' goroutines change and store. It is taken inside
 	// transactions, never around them.
 	mu sync.Mutex
+	// spoiled, once set, keeps the phase from being stored again. It belongs to transactions.
+	spoiled error
 
 	// These belong to the phase's own goroutine.
 	running  []bool
@@ -116,6 +118,9 @@ func (p *callsPhase) Run(ctx context.Context, handle *runHandle) durable.Next {
 		}
 		if t.inFlight == 0 && !t.hasMoreToStart(ended) {
 			return t.Commit(func(tx *durable.Tx) durable.Next {
+				if t.spoiled != nil {
+					return t.Fail(t.spoiled)
+				}
 				t.store(tx, ended)
 				return t.leave(tx)
 			})
@@ -170,7 +175,16 @@ func (t *turn) save(ctx context.Context, change func(tx *durable.Tx)) error {
 	return t.Update(ctx, func(tx *durable.Tx) error {
 		t.mu.Lock()
 		defer t.mu.Unlock()
+		if t.spoiled != nil {
+			return t.spoiled
+		}
 		change(tx)
+		// A change that went on from a failed read has left the phase in memory wrong.
+		if err := tx.Err(); errors.Is(err, durable.ErrStorage) || errors.Is(err, durable.ErrBlocked) {
+			t.spoiled = err
+		} else if errors.Is(err, context.Canceled) {
+			t.spoiled = errors.Join(durable.ErrStorage, err)
+		}
 		t.Save(tx, t.phase)
 		return nil
 	})

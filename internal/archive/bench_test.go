@@ -8,7 +8,6 @@ import (
 	"runtime/metrics"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -46,7 +45,6 @@ func BenchmarkOneGigabyte(b *testing.B) {
 			mapped := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
 			metrics.Read(mapped)
 			b.ReportMetric(float64(mapped[0].Value.Uint64())/(1<<20), "peak-MiB")
-			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(time.Second), "s/op")
 		})
 	}
 	measure("export", func(b *testing.B) { require.NoError(b, source.Export(b.Context(), io.Discard)) })

@@ -46,7 +46,7 @@ var (
 	stepNames = []string{
 		"send", "send", "send", "send", "send", "send", "resend", "answer", "answer", "abort", "withdraw", "watch",
 		"fork", "erase", "prune", "reset", "compact", "task", "signal", "abort task", "export", "freeze",
-		"kill", "store", "store", "store", "read", "network", "network", "outage", "wipe", "model", "owner", "wake", "clock",
+		"kill", "store", "store", "store", "read", "read", "network", "network", "outage", "wipe", "model", "owner", "wake", "clock",
 	}
 
 	storeFaults = []storagetest.Fault{

@@ -42,15 +42,20 @@ func play(t *testing.T, h History, sabotage Sabotage) (r *Report) {
 }
 
 func TestEveryHistoryKeepsThePromises(t *testing.T) {
-	histories, counts := 0, map[string]int{}
+	histories, counts, failed := 0, map[string]int{}, false
 	rapid.Check(t, func(rt *rapid.T) {
 		h := Histories().Draw(rt, "history")
 		r := play(t, h, Sabotage{})
+		// While a failure is being shrunk, each history gets several orders of goroutines to fail in.
+		for try := 0; failed && len(r.Broken) == 0 && try < 10; try++ {
+			r = play(t, h, Sabotage{})
+		}
 		histories++
 		for what, n := range r.Counts {
 			counts[what] += n
 		}
 		if len(r.Broken) > 0 {
+			failed = true
 			text, _ := json.Marshal(h)
 			rt.Logf("%s\n%s\n%v", text, strings.Join(r.Trace, "\n"), r.Broken)
 			// The message stays the same while the history shrinks, or rapid takes it for another failure.

@@ -96,7 +96,10 @@ func (w *world) serveWaiting() (acted bool) {
 }
 
 func (w *world) rows(prefix string) (rows []storage.Row) {
-	for row := range storage.All(w.ctx, w.data, storage.Scan{Range: storage.Prefix(prefix)}) {
+	for row, err := range storage.All(w.ctx, w.data, storage.Scan{Range: storage.Prefix(prefix)}) {
+		if err != nil {
+			panic(err) // memory does not fail
+		}
 		rows = append(rows, row)
 	}
 	return rows

@@ -153,6 +153,8 @@ func TestEveryHostGivesTheSameArchiveAndMovesIt(t *testing.T) {
 			assert.Equal(t, 400, status)
 			assert.Contains(t, text, "cut off")
 			assert.Equal(t, reference.ok("PUT", "copy/archive", want), s.ok("PUT", "copy/archive", want))
+			status, _ = s.do("PUT", "copy/archive", want+strings.Repeat(" ", 16<<20))
+			assert.Equal(t, 409, status, "a long upload hears why it is refused")
 			s.same(reference.ok("GET", "copy/archive", ""), s.ok("GET", "copy/archive", ""))
 		})
 	}
