@@ -17,7 +17,7 @@ type Program struct {
 	Command []string
 	// Env lists variables as NAME=VALUE.
 	Env []string
-	// Dir is where it starts. The default is its private home folder, where the agent can plant nothing.
+	// Dir is the absolute path where it starts. The default is its private home folder, where the agent can plant nothing.
 	Dir string
 	// Read, Write and Network are its grants, beside the workspace.
 	Read, Write []string

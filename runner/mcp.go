@@ -84,7 +84,7 @@ func (s *mcpServer) connect(ctx context.Context, spec supervisor.Spec, probe boo
 		_ = process.Wait()
 		return nil, err
 	}
-	return nil, fmt.Errorf("%w%s: %w", errExited, confinement(spec), wait())
+	return nil, fmt.Errorf("%w: %w%s", errExited, wait(), confinement(spec))
 }
 
 func confinement(spec supervisor.Spec) string {
@@ -92,9 +92,9 @@ func confinement(spec supervisor.Spec) string {
 	case spec.Policy.Level == env.SandboxNone:
 		return ""
 	case spec.Policy.Network:
-		return " in its sandbox (which read and write widen)"
+		return " (it runs in a sandbox; its settings read and write give it more paths)"
 	}
-	return " in its sandbox (which has no network; the runner's own settings can grant that, and paths)"
+	return " (it runs in a sandbox with no network; only the runner's own settings can give it that, or more paths)"
 }
 
 func isClosed(c <-chan struct{}) bool {

@@ -113,7 +113,11 @@ func (r *Runner) withGrantsOf(p env.Program) (*Runner, error) {
 		}
 		g.Read = append(g.Read, installation(grants.Actual(path)), installation(path))
 	}
-	if err := other.placeFolders(); err != nil {
+	var err error
+	if other.config, err = other.config.settled(); err == nil {
+		err = other.placeFolders()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("its grants: %w", err)
 	}
 	return other, nil

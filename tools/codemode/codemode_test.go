@@ -87,20 +87,20 @@ func TestOnlyTheOutputEntersTheContext(t *testing.T) {
 func TestFailuresAreExplained(t *testing.T) {
 	r := toolrig.New(t, toolrig.Runner(t, &runner.Config{}), agentWith())
 	for code, want := range map[string]string{
-		"console.log('before')\nnull.x":                 "^before\nThe script failed: TypeError.*line 2",
-		"const = 1":                                     "SyntaxError",
-		"await tools.read({path: 'absent'})":            "read failed: .*absent",
-		"tools.read({path: 'absent'})":                  "read failed: .*absent",
-		"await tools.read({})":                          "invalid arguments",
-		"await tools.nothing()":                         "there is no tool named",
-		"await tools.run_script({code: '1'})":           "cannot run another",
-		"await new Promise(() => {})":                   "nothing will settle",
-		"(function f() { f() })()":                      "10000 deep",
-		"require('fs')":                                 "require is not defined",
-		"throw {code: 7}":                               `{"code":7}`,
-		"await tools.write({content: 'x'.repeat(5e6)})": "at most 4 MiB",
+		"console.log('before')\nnull.x":       "^before\nThe script failed: TypeError.*line 2",
+		"const = 1":                           "SyntaxError",
+		"await tools.read({path: 'absent'})":  "read failed: .*absent",
+		"tools.read({path: 'absent'})":        "read failed: .*absent",
+		"await tools.read({})":                "invalid arguments",
+		"await tools.nothing()":               "there is no tool named",
+		"await tools.run_script({code: '1'})": "cannot run another",
+		"await new Promise(() => {})":         "nothing will settle",
+		"(function f() { f() })()":            "10000 deep",
+		"require('fs')":                       "require is not defined",
+		"throw {code: 7}":                     `{"code":7}`,
+		"await tools.write({content: 'x'.repeat(1000).repeat(5000)})": "at most 4 MiB",
 		"}); ({": "Not a function",
-		"for (let i = 0; i < 9; i++) console.log('x'.repeat(1e6)); throw 1": "may print 1 MiB",
+		"console.log('x'.repeat(1000).repeat(2000)); throw 1": "may print 1 MiB",
 	} {
 		result := run(r, code)
 		assert.True(t, result.Failed, code)
@@ -115,10 +115,10 @@ func TestTimeAndMemoryAreBounded(t *testing.T) {
 	r := toolrig.New(t, toolrig.Runner(t, &runner.Config{Limits: runner.Limits{ScriptTime: 500 * time.Millisecond}}), agentWith())
 	assert.Contains(t, run(r, "for (;;) {}").Text, "longer than the limit of 500ms")
 	r = toolrig.New(t, toolrig.Runner(t, &runner.Config{Limits: runner.Limits{ScriptMemory: 64 << 20}}), agentWith())
-	for _, code := range []string{"for (const a = [];;) a.push('x'.repeat(1e6))", "new Uint8Array(2e9).fill(1)"} {
+	for _, code := range []string{"for (const a = [];;) a.push(new Uint8Array(1e6))", "new Uint8Array(2e9).fill(1)"} {
 		assert.Contains(t, run(r, code).Text, "more memory than the limit of 64 MiB", code)
 	}
-	assert.Equal(t, "fine", run(r, "for (let i = 0; i < 200; i++) 'x'.repeat(1e6); return 'fine'").Text, "garbage does not count")
+	assert.Equal(t, "fine", run(r, "for (let i = 0; i < 50; i++) new Uint8Array(4e6); return 'fine'").Text, "garbage does not count")
 }
 
 func TestCallsPassHooksAndRules(t *testing.T) {

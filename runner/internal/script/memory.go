@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,7 +16,8 @@ const outOfMemory = "out of memory"
 
 // OutOfMemory reports whether an engine that ended with these words had met its limit, or the kernel's.
 func OutOfMemory(report string) bool {
-	return strings.Contains(report, outOfMemory) || strings.Contains(report, "cannot allocate memory") || strings.Contains(report, "stack overflow")
+	signs := []string{outOfMemory, "cannot allocate memory", "address space", "stack overflow"}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(report, sign) })
 }
 
 // limitMemory ends the process once it holds more than limit bytes. The collector works to stay
