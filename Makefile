@@ -10,13 +10,16 @@ export CLOUDFLARE_CF_FETCH_ENABLED := false
 
 NPM := node_modules/.package-lock.json
 
-.PHONY: bench build demo test test-live soak lint lint-go lint-js bundles fresh chromium clean
+.PHONY: bench build dist demo test test-live soak lint lint-go lint-js bundles fresh chromium clean
 
 ## build: the command, the stock agent's module, the Worker and the static site, in dist/
 build: $(NPM)
-	go build -trimpath -o dist/perdure ./cmd/perdure
-	$(WASM) go build -trimpath -ldflags='-s -w' -buildmode=c-shared -o dist/agent.wasm ./wasm/agent
-	npm run --silent dist
+	CGO_ENABLED=0 go build -trimpath -ldflags='-X "github.com/perdure/perdure/internal/project.checkout=$(CURDIR)"' -o dist/perdure ./cmd/perdure
+	dist/perdure build wasm/agent --out dist --name perdure
+
+## dist: the archives for each platform, the npm package and their checksums, in dist/release/
+dist: $(NPM)
+	go run ./internal/release -out dist/release $(PLATFORMS)
 
 ## demo: kill a Worker in the middle of a job and watch its alarm finish it
 demo: build

@@ -2,11 +2,14 @@
 package workers
 
 import (
+	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 )
 
 // CompatibilityDate is the date in the configuration. From 2026-11-17 on, pending work holds off
@@ -20,6 +23,8 @@ var files embed.FS
 type Options struct {
 	// Module is the agent, built for wasip1.
 	Module []byte
+	// Name is the Worker's and its database's, in a configuration that is new. The default is "perdure".
+	Name string
 	// D1 keeps every space in one D1 database, and not each in a Durable Object.
 	D1 bool
 	// UI, if set, holds the static files that the Worker serves outside /v1/.
@@ -46,20 +51,21 @@ func Write(dir string, o Options) error {
 		}
 	}
 	if _, err := os.Stat(filepath.Join(dir, "wrangler.jsonc")); errors.Is(err, fs.ErrNotExist) {
-		if err := extract(config, filepath.Join(dir, "wrangler.jsonc")); err != nil {
+		named := bytes.ReplaceAll(embedded(config), []byte(`"perdure"`), []byte(strconv.Quote(cmp.Or(o.Name, "perdure"))))
+		if err := os.WriteFile(filepath.Join(dir, "wrangler.jsonc"), named, 0o644); err != nil {
 			return err
 		}
 	}
-	if err := extract(script, filepath.Join(dir, "worker.js")); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "worker.js"), embedded(script), 0o644); err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, "agent.wasm"), o.Module, 0o644)
 }
 
-func extract(name, path string) error {
+func embedded(name string) []byte {
 	data, err := files.ReadFile(name)
 	if err != nil {
-		return err
+		panic(err) // only for a name that is not embedded
 	}
-	return os.WriteFile(path, data, 0o644)
+	return data
 }

@@ -16,6 +16,6 @@ import (
 func main() {
 	os.Exit(cli.Main(cli.Program{
 		Name: cli.Stock, Definition: harness.Definition{Agent: stock.Agent}, OpenModule: openModule,
-		Commands: []func(*cli.Invocation) *cobra.Command{desktopCommand},
+		Commands: []func(*cli.Invocation) *cobra.Command{desktopCommand, newCommand, buildCommand, devCommand},
 	}))
 }

@@ -12,6 +12,8 @@ const (
 	GroupKeep   = "Look after a space"
 	GroupServe  = "Serve"
 	GroupSetUp  = "Set up"
+	// GroupWrite is there only for a program that puts a command in it.
+	GroupWrite = "Write your own agent"
 )
 
 type commandGroup struct {

@@ -170,7 +170,11 @@ func (inv *Invocation) root() *cobra.Command {
 	root.SetHelpCommandGroupID(GroupSetUp)
 	root.SetCompletionCommandGroupID(GroupSetUp)
 	for _, build := range inv.program.Commands {
-		root.AddCommand(build(inv))
+		cmd := build(inv)
+		if cmd.GroupID != "" && !root.ContainsGroup(cmd.GroupID) {
+			root.AddGroup(&cobra.Group{ID: cmd.GroupID, Title: cmd.GroupID + ":"})
+		}
+		root.AddCommand(cmd)
 	}
 	return root
 }

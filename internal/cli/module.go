@@ -25,16 +25,8 @@ type hostedModule struct {
 
 func (m *hostedModule) Close() error { return errors.Join(m.Module.Close(), m.folders.Close()) }
 
-// openModule gives the module Perdure's own variables and those that were named, and lets it reach
-// only its model, its runner, its MCP servers and the origins that were named.
-func (inv *Invocation) openModule(ctx context.Context) (m *hostedModule, err error) {
-	m = &hostedModule{}
-	if m.token, err = inv.token(); err != nil {
-		return nil, err
-	}
-	if m.folders, err = inv.folders(); err != nil {
-		return nil, err
-	}
+// moduleVariables are Perdure's own variables and those that were named.
+func (inv *Invocation) moduleVariables() map[string]string {
 	names := slices.Concat(inv.moduleVars, inv.config.Mentioned, []string{"PERDURE_MODEL", "PERDURE_HOSTS", "PERDURE_ORIGINS", settings.Variable})
 	for _, variable := range os.Environ() {
 		if prefix, _, _ := strings.Cut(variable, "_"); prefix == "PERDURE" || prefix == "OPENAI" || prefix == "ANTHROPIC" {
@@ -46,6 +38,19 @@ func (inv *Invocation) openModule(ctx context.Context) (m *hostedModule, err err
 	for _, name := range names {
 		vars[name] = inv.getenv(name)
 	}
+	return vars
+}
+
+// openModule lets the module reach only its model, its runner, its MCP servers and the origins that were named.
+func (inv *Invocation) openModule(ctx context.Context) (m *hostedModule, err error) {
+	m = &hostedModule{}
+	if m.token, err = inv.token(); err != nil {
+		return nil, err
+	}
+	if m.folders, err = inv.folders(); err != nil {
+		return nil, err
+	}
+	vars := inv.moduleVariables()
 	vars["PERDURE_TOKEN"], vars["PERDURE_FOLDER"] = m.token, m.folders.Default
 	key := rand.Text()
 	if m.folders.Remote == nil {

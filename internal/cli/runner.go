@@ -65,6 +65,10 @@ func (inv *Invocation) openRunner(config runner.Config, tlsKey string) (*runner.
 	if inv.getenv("PERDURE_RUNNER_TOKEN") == "" {
 		return nil, errors.New("the runner needs a token: set PERDURE_RUNNER_TOKEN to a long random text")
 	}
+	return inv.newRunner(config, tlsKey)
+}
+
+func (inv *Invocation) newRunner(config runner.Config, tlsKey string) (*runner.Runner, error) {
 	f := inv.folder()
 	config.Sandbox, config.Grants, config.Log = f.Sandbox, f.Grants, inv.log
 	config.Secret = append(f.Secret, string(inv.home), tlsKey)

@@ -20,6 +20,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/perdure/perdure/internal/procgroup"
 )
 
 // Kind is a way to host a module.
@@ -66,6 +68,8 @@ type Config struct {
 	BudgetMiB, InstanceMiB int
 	// AfterResponse is how long a D1 invocation works on after it has answered.
 	AfterResponse time.Duration
+	// Subrequests is how many requests an [Object] may send in one invocation; 10,000 if zero, as on the paid plan.
+	Subrequests int
 }
 
 // Host is a running host. Its methods must not be called at the same time as Kill or Restart.
@@ -100,7 +104,7 @@ func (h *Host) Restart(ctx context.Context) error {
 	}
 	from := len(h.Output())
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &h.printed, &h.printed, 10*time.Second
-	if h.kill, err = startGroup(cmd); err != nil {
+	if h.kill, err = procgroup.Start(cmd); err != nil {
 		return err
 	}
 	exited := make(chan struct{})

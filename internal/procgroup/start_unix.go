@@ -1,6 +1,6 @@
 //go:build unix
 
-package hosttest
+package procgroup
 
 import (
 	"errors"
@@ -8,10 +8,8 @@ import (
 	"syscall"
 )
 
-// startGroup starts cmd in a process group of its own, and returns the function that kills the
-// group. A shell leads the group and kills it when its input ends, so that a host does not outlive
-// a test that timed out or a demo that was killed.
-func startGroup(cmd *exec.Cmd) (kill func(), err error) {
+// start has a shell lead the group, and kill it when its input ends.
+func start(cmd *exec.Cmd) (kill func(), err error) {
 	leader := exec.Command("sh", "-c", "read line; kill -s KILL 0")
 	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := leader.StdinPipe(); err != nil {
