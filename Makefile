@@ -10,7 +10,7 @@ export CLOUDFLARE_CF_FETCH_ENABLED := false
 
 NPM := node_modules/.package-lock.json
 
-.PHONY: bench build dist demo test test-live soak lint lint-go lint-js bundles fresh chromium clean
+.PHONY: bench build dist demo test test-live storm soak lint lint-go lint-js bundles fresh chromium clean
 
 ## build: the command, the stock agent's module, the Worker and the static site, in dist/
 build: $(NPM)

@@ -7,8 +7,7 @@ out=$(pwd -P)
 hosts=$root/wasm/js/dist
 
 go -C "$root" build -trimpath -o "$out/build/perdure-native" ./bench/perdure/native
-GOOS=wasip1 GOARCH=wasm go -C "$root" build -trimpath -ldflags="${WASM_LDFLAGS--s -w}" -buildmode=c-shared \
-	-o "$out/build/perdure.wasm" ./bench/perdure/module
+go -C "$root" run ./internal/wasmbuild/cmd ./bench/perdure/module "$out/build/perdure.wasm"
 
 bundle() {
 	node_modules/.bin/esbuild --bundle --format=esm --log-level=warning \

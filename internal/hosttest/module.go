@@ -10,9 +10,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/perdure/perdure/internal/wasmbuild"
 )
 
 // The packages that tests build most.
@@ -39,28 +42,33 @@ var modules sync.Map // package -> func() (string, error)
 // Build compiles a main package, named from the repository's top, and returns the module's path.
 // It links once for each state of the sources, across processes.
 func Build(pkg string) (string, error) {
-	return buildOnce(pkg, ".wasm", "c-shared", "GOOS=wasip1", "GOARCH=wasm")
+	return buildOnce(pkg, ".wasm", "GOOS=wasip1", "GOARCH=wasm")
 }
 
 // BuildProgram is [Build] for this machine.
-func BuildProgram(pkg string) (string, error) { return buildOnce(pkg, "", "exe") }
+func BuildProgram(pkg string) (string, error) { return buildOnce(pkg, "") }
 
-func buildOnce(pkg, extension, mode string, target ...string) (string, error) {
-	once, _ := modules.LoadOrStore(pkg+extension, sync.OnceValues(func() (string, error) { return build(pkg, extension, mode, target) }))
+func buildOnce(pkg, extension string, target ...string) (string, error) {
+	once, _ := modules.LoadOrStore(pkg+extension, sync.OnceValues(func() (string, error) { return build(pkg, extension, target) }))
 	return once.(func() (string, error))()
 }
 
-func build(pkg, extension, mode string, target []string) (string, error) {
+func build(pkg, extension string, target []string) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
+	isModule := extension == ".wasm"
 	goTool := func(verb string, args ...string) (string, error) {
-		cmd := exec.Command("go", append([]string{verb, "-trimpath", "-buildvcs=false"}, args...)...)
+		flags := []string{"-trimpath", "-buildvcs=false"}
+		if isModule {
+			flags = wasmbuild.CompileFlags()
+		}
+		cmd := exec.Command("go", slices.Concat([]string{verb}, flags, args)...)
 		cmd.Dir, cmd.Env = root, append(append(os.Environ(), "CGO_ENABLED=0"), target...)
 		return output(cmd)
 	}
-	listing, err := goTool("list", "-deps", "-export", "-f", "{{.BuildID}} {{.Dir}}", pkg)
+	listing, err := goTool("list", "-deps", "-export", "-f", "{{.BuildID}} {{.Dir}}", pkg, "./internal/wasmbuild")
 	if err != nil {
 		return "", err
 	}
@@ -79,8 +87,14 @@ func build(pkg, extension, mode string, target []string) (string, error) {
 		return path, nil
 	}
 	prune(cache)
+	if err := os.MkdirAll(cache, 0o700); err != nil {
+		return "", err
+	}
+	if isModule {
+		return path, wasmbuild.Build(context.Background(), root, pkg, path)
+	}
 	partial := fmt.Sprintf("%s.%d", path, os.Getpid())
-	if _, err := goTool("build", "-buildmode="+mode, "-ldflags=-s -w", "-o", partial, pkg); err != nil {
+	if _, err := goTool("build", "-ldflags=-s -w", "-o", partial, pkg); err != nil {
 		return "", err
 	}
 	return path, os.Rename(partial, path)

@@ -207,7 +207,6 @@ func TestStockModuleDoesNotGrow(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, w.Close())
 	t.Logf("the module is %d bytes, and %d with gzip", len(module), zipped.Len())
-	// These are a little above today's size. The aim, not yet met, is 10 MB and 2.5 MB.
-	require.Less(t, len(module), 12_200_000)
-	require.Less(t, zipped.Len(), 3_150_000)
+	require.Less(t, len(module), 10_000_000)
+	require.Less(t, zipped.Len(), 2_500_000)
 }

@@ -11,8 +11,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -20,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/wasmbuild"
 	"github.com/perdure/perdure/wasm/host"
 )
 
@@ -37,11 +36,7 @@ type suite struct {
 
 func newSuite(t testing.TB, opener Opener) suite {
 	s := suite{opener: opener, module: filepath.Join(t.TempDir(), "module.wasm"), cache: t.TempDir()}
-	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-buildmode=c-shared", "-o", s.module,
-		"github.com/perdure/perdure/wasm/internal/enginetest/module")
-	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
-	output, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	require.NoError(t, wasmbuild.Build(t.Context(), ".", "github.com/perdure/perdure/wasm/internal/enginetest/module", s.module))
 	return s
 }
 

@@ -6,18 +6,20 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/perdure/perdure/internal/wasmfile"
 )
 
 func TestEveryWayToRunForeverPassesATick(t *testing.T) {
 	const tick, noLocals = 0xff, 0
 	for name, want := range map[string][]byte{
-		"a leaf":                       {noLocals, opI32Const, opLoop, opDrop, opEnd},
-		"a loop":                       {noLocals, opLoop, typeNone, tick, opCall, 0, opBr, 0, opEnd, opEnd},
-		"recursion":                    {1, 2, typeI32, tick, opCall, 0, opEnd},
-		"recursion that skips a loop":  {noLocals, tick, opIf, typeNone, opLoop, typeNone, tick, opEnd, opEnd, opCallIndirect, 0, 0, opEnd},
-		"operands that look like code": {noLocals, 0x43, opLoop, opLoop, opCall, opLoop, opBrTable, 1, opLoop, opLoop, 0x28, opLoop, 0x80, opLoop, opEnd},
+		"a leaf":                       {noLocals, wasmfile.I32Const, wasmfile.Loop, wasmfile.Drop, wasmfile.End},
+		"a loop":                       {noLocals, wasmfile.Loop, wasmfile.NoResult, tick, wasmfile.Call, 0, wasmfile.Br, 0, wasmfile.End, wasmfile.End},
+		"recursion":                    {1, 2, typeI32, tick, wasmfile.Call, 0, wasmfile.End},
+		"recursion that skips a loop":  {noLocals, tick, wasmfile.If, wasmfile.NoResult, wasmfile.Loop, wasmfile.NoResult, tick, wasmfile.End, wasmfile.End, wasmfile.CallIndirect, 0, 0, wasmfile.End},
+		"operands that look like code": {noLocals, 0x43, wasmfile.Loop, wasmfile.Loop, wasmfile.Call, wasmfile.Loop, wasmfile.BrTable, 1, wasmfile.Loop, wasmfile.Loop, 0x28, wasmfile.Loop, 0x80, wasmfile.Loop, wasmfile.End},
 	} {
-		got, err := tickFunction(nil, bytes.ReplaceAll(want, []byte{tick}, nil), []byte{tick}, 1)
+		got, err := rewrite(bytes.ReplaceAll(want, []byte{tick}, nil), []byte{tick}, 1)
 		require.NoError(t, err, name)
 		require.Equal(t, want, got, name)
 	}
@@ -25,27 +27,27 @@ func TestEveryWayToRunForeverPassesATick(t *testing.T) {
 
 func TestCodeThatCouldEscapeTheTicksIsRefused(t *testing.T) {
 	for name, body := range map[string][]byte{
-		"setting the counter":    {0, opGlobalSet, 1, opEnd},
-		"a tail call":            {0, 0x12, 0, opEnd},
-		"an unknown instruction": {0, 0xfd, 0, opEnd},
-		"a cut-off operand":      {0, opI32Const, 0x80},
+		"setting the counter":    {0, wasmfile.GlobalSet, 1, wasmfile.End},
+		"a tail call":            {0, 0x12, 0, wasmfile.End},
+		"an unknown instruction": {0, 0xfd, 0, wasmfile.End},
+		"a cut-off operand":      {0, wasmfile.I32Const, 0x80},
 	} {
-		_, err := tickFunction(nil, body, nil, 1)
+		_, err := rewrite(body, nil, 1)
 		require.Error(t, err, name)
 	}
 }
 
 // FuzzConfine checks that no file makes the rewriting panic, and that its output can be read again.
 func FuzzConfine(f *testing.F) {
-	imports := slices.Concat([]byte{1}, appendSized(nil, []byte(wasiModule)), appendSized(nil, []byte("sched_yield")), []byte{0, 0})
-	wasm := []byte(magic)
-	for _, s := range []section{
-		{importSection, imports},
-		{memorySection, []byte{1, 0, 2}},
-		{globalSection, []byte{1, typeI32, mutable, opI32Const, 0, opEnd}},
-		{codeSection, []byte{1, 7, 0, opLoop, typeNone, opBr, 0, opEnd, opEnd}},
+	imports := slices.Concat([]byte{1}, wasmfile.AppendSized(nil, []byte(wasiModule)), wasmfile.AppendSized(nil, []byte("sched_yield")), []byte{0, 0})
+	wasm := wasmfile.Join(nil)
+	for _, s := range []wasmfile.Section{
+		{ID: wasmfile.ImportSection, Content: imports},
+		{ID: wasmfile.MemorySection, Content: []byte{1, 0, 2}},
+		{ID: wasmfile.GlobalSection, Content: []byte{1, typeI32, mutable, wasmfile.I32Const, 0, wasmfile.End}},
+		{ID: wasmfile.CodeSection, Content: []byte{1, 7, 0, wasmfile.Loop, wasmfile.NoResult, wasmfile.Br, 0, wasmfile.End, wasmfile.End}},
 	} {
-		wasm = appendSized(append(wasm, s.id), s.content)
+		wasm = wasmfile.AppendSized(append(wasm, s.ID), s.Content)
 	}
 	for n := range len(wasm) + 1 {
 		f.Add(wasm[:n])
@@ -61,4 +63,12 @@ func FuzzConfine(f *testing.F) {
 			require.Len(t, again.sections, len(m.sections))
 		}
 	})
+}
+
+// rewrite adds ticks to the body of one short function.
+func rewrite(body, tick []byte, globals uint64) ([]byte, error) {
+	section, err := wasmfile.MapFunctions(wasmfile.AppendSized([]byte{1}, body), func(dst, code []byte) ([]byte, error) {
+		return addTicks(dst, code, tick, globals)
+	})
+	return section[min(len(section), 2):], err
 }

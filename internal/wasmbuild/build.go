@@ -1,0 +1,81 @@
+// Package wasmbuild makes an agent's module: go build, and then a pass that makes the result
+// smaller and quicker without changing what it does. A module straight from go build runs too.
+package wasmbuild
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+
+	"github.com/perdure/perdure/internal/wasmfile"
+)
+
+// CompileFlags are the flags that a module's packages are compiled with. Packages that are off the
+// path of a turn are not inlined, which makes the module compress better.
+func CompileFlags() []string {
+	const own = "github.com/perdure/perdure/"
+	flags := []string{"-trimpath", "-buildvcs=false"}
+	for _, cold := range []string{
+		own + "api/...", own + "tools/...", own + "env/...", own + "internal/files", own + "internal/mcpwire", own + "model/scripted",
+		"github.com/aymanbagabas/...", "regexp/syntax", "log/...", "net/...", "os",
+	} {
+		flags = append(flags, "-gcflags="+cold+"=-l")
+	}
+	return flags
+}
+
+// Build compiles the main package pkg, as seen from the folder dir, to the module out. If the
+// compiler fails, the error holds what it printed.
+func Build(ctx context.Context, dir, pkg, out string) error {
+	partial, err := os.CreateTemp("", "agent-*.wasm")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(partial.Name()) }()
+	if err := partial.Close(); err != nil {
+		return err
+	}
+	args := slices.Concat([]string{"build", "-buildmode=c-shared", "-ldflags=-s -w", "-o", partial.Name()}, CompileFlags(), []string{pkg})
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
+	if printed, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, printed)
+	}
+	return PackFile(partial.Name(), out)
+}
+
+// PackFile writes the packed form of one module to another file, which may be the same.
+func PackFile(from, to string) error {
+	wasm, err := os.ReadFile(from)
+	if err == nil {
+		wasm, err = Pack(wasm)
+	}
+	if err != nil {
+		return err
+	}
+	// Renamed into place, so that a host that watches the file never sees half of it.
+	partial := fmt.Sprintf("%s.%d", to, os.Getpid())
+	if err := os.WriteFile(partial, wasm, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(partial, to)
+}
+
+// Pack rewrites a module that Go has linked.
+func Pack(wasm []byte) ([]byte, error) {
+	sections, err := wasmfile.Split(wasm)
+	for i := 0; err == nil && i < len(sections); i++ {
+		switch s := &sections[i]; s.ID {
+		case wasmfile.CodeSection:
+			s.Content, err = wasmfile.MapFunctions(s.Content, simplify)
+		case wasmfile.DataSection:
+			s.Content, err = packData(s.Content)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return wasmfile.Join(sections), nil
+}
