@@ -1,5 +1,5 @@
 // The UI of one space, whatever hosts it.
-import { ApiError, type Client } from "perdure/client";
+import { ApiError, type Client, type ConversationInfo } from "perdure/client";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import type { Backend } from "./backend.ts";
 import { Button, Problem } from "./controls.tsx";
@@ -30,16 +30,18 @@ function Space({ backend }: { backend: Backend }) {
 	const { space: name, conversation, page } = place.value;
 	const space = useMemo(() => backend.client(name), []);
 	const { value: about, error, reload } = useLoad(() => space.describe(), []);
-	const [changes, setChanges] = useState(0);
+	const [watched, setWatched] = useState<ConversationInfo>();
+	const [deletions, setDeletions] = useState(0);
 	const [notice, setNotice] = useState<string>();
 	const refused = error instanceof ApiError && error.status < 500;
 	useEffect(() => {
 		const timer = error && !refused ? setTimeout(reload, RETRY_MS) : undefined;
 		return () => clearTimeout(timer);
 	}, [error]);
-	const onChange = (word?: string) => {
-		setChanges((n) => n + 1);
-		if (word) setNotice(word);
+	const onDeleted = (forks: string[]) => {
+		setDeletions(deletions + 1);
+		if (forks.length > 0) setNotice(`Deleted. The history that these forks share stays with them: ${forks.join(", ")}.`);
+		go({});
 	};
 
 	if (!about) {
@@ -61,7 +63,7 @@ function Space({ backend }: { backend: Backend }) {
 	}
 	return (
 		<div class="app">
-			<Sidebar space={space} changes={changes} />
+			<Sidebar space={space} watched={watched} deletions={deletions} />
 			<main>
 				{backend.banner}
 				{about.model_error && <p class="banner bad">{about.model_error}</p>}
@@ -79,7 +81,8 @@ function Space({ backend }: { backend: Backend }) {
 						about={about}
 						name={conversation}
 						starters={backend.starters ?? []}
-						onChange={onChange}
+						onInfo={setWatched}
+						onDeleted={onDeleted}
 					/>
 				) : page === "schedules" ? (
 					<SchedulesPage space={space} />

@@ -26,15 +26,20 @@ function switchTheme(): void {
 	localStorage.setItem("perdure-theme", theme.value);
 }
 
-async function latestFirst(space: Client): Promise<ConversationInfo[]> {
-	const all: (ConversationInfo & { at: number })[] = [];
+async function readAll(space: Client): Promise<Map<string, ConversationInfo>> {
+	const all = new Map<string, ConversationInfo>();
 	let after: string | undefined;
 	for (let pages = 0; pages === 0 || (after && pages < MAX_PAGES); pages++) {
 		const page = await space.conversations({ after, limit: 1000 });
-		all.push(...page.conversations.map((info) => ({ ...info, at: Date.parse(info.updated) })));
+		for (const info of page.conversations) all.set(info.name, info);
 		after = page.next;
 	}
-	return all.sort((a, b) => b.at - a.at);
+	return all;
+}
+
+function latestFirst(all: Iterable<ConversationInfo>): ConversationInfo[] {
+	const timed = Array.from(all, (info) => ({ info, at: Date.parse(info.updated) }));
+	return timed.sort((a, b) => b.at - a.at).map(({ info }) => info);
 }
 
 type Hit = { conversation: string; title: string; position: number; snippet: string };
@@ -73,18 +78,29 @@ const PAGES = [
 	{ page: "skills", label: "Skills", extension: "skills" },
 ] as const;
 
-/** `changes` counts the reasons to read the list again. */
-export function Sidebar({ space, changes }: { space: Client; changes: number }) {
+interface SidebarProps {
+	space: Client;
+	/** The conversation that is being watched, whose row needs no request. */
+	watched: ConversationInfo | undefined;
+	/** The list is read again when this changes. */
+	deletions: number;
+}
+
+export function Sidebar({ space, watched, deletions }: SidebarProps) {
 	const here = place.value;
-	const list = useLoad(() => latestFirst(space), [changes]);
+	const list = useLoad(() => readAll(space), [deletions]);
+	const sorted = useMemo(() => {
+		if (watched && !watched.parent) list.value?.set(watched.name, watched);
+		return latestFirst(list.value?.values() ?? []);
+	}, [list.value, watched]);
 	const installed = useLoad(() => space.extensions(), []).value?.map(({ name }) => name) ?? [];
 	const [query, setQuery] = useState("");
 	const [rows, setRows] = useState(ROWS);
 	const matching = useMemo(
-		() => list.value?.filter(({ name, title }) => `${name} ${title ?? ""}`.toLowerCase().includes(query.toLowerCase())) ?? [],
-		[list.value, query],
+		() => sorted.filter(({ name, title }) => `${name} ${title ?? ""}`.toLowerCase().includes(query.toLowerCase())),
+		[sorted, query],
 	);
-	const othersRun = list.value?.some(
+	const othersRun = sorted.some(
 		({ name, status }) => name !== here.conversation && (status === "running" || status === "queued"),
 	);
 	useEffect(() => {

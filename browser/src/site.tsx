@@ -41,9 +41,13 @@ const settings = loadSettings();
 const vars = varsOf(settings);
 const scripted = vars.PERDURE_MODEL?.startsWith("scripted/");
 const roles = signal(new Map<string, boolean>());
+const full = signal(new Map<string, boolean>());
 const host = new BrowserHost({
 	module: "agent.wasm",
 	vars,
+	onFull: (space, is) => {
+		full.value = new Map(full.value).set(space, is);
+	},
 	onRole: (space, driving) => {
 		roles.value = new Map(roles.value).set(space, driving);
 	},
@@ -92,6 +96,14 @@ function Settings({ onClose }: { onClose(): void }) {
 function Banner() {
 	const [open, setOpen] = useState(false);
 	const follows = roles.value.get(place.value.space) === false;
+	if (full.value.get(place.value.space) && !open) {
+		return (
+			<p class="banner bad" role="alert">
+				This site's storage is full: it has used up its quota in the browser. What was stored is safe, and work goes on once there
+				is room.
+			</p>
+		);
+	}
 	return (
 		<div class="banner">
 			<span class="grow">
@@ -105,4 +117,7 @@ function Banner() {
 }
 
 const client = (space: string) => new Client({ url: location.origin, space, fetch: host.fetch });
-render(<App backend={{ client, banner: <Banner />, starters: scripted ? STARTERS : [] }} />, document.body);
+render(
+	<App backend={{ client, spaces: () => [...roles.value.keys()], banner: <Banner />, starters: scripted ? STARTERS : [] }} />,
+	document.body,
+);

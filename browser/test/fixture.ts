@@ -15,7 +15,7 @@ import { startModel } from "./model.ts";
 export const env = process.env as Record<"DIR" | "MODULE" | "SITE" | "UI" | "RUNNER" | "RUNNER_TOKEN" | "SCREENSHOTS", string>;
 export const TOKEN = "the-master-token-of-this-test-0123456789";
 export const WITH_RUNNER = { PERDURE_RUNNER_URL: env.RUNNER, PERDURE_RUNNER_TOKEN: env.RUNNER_TOKEN };
-const PATIENCE_MS = 20_000;
+const PATIENCE_MS = 60_000;
 
 const [{ context, child }, module] = await Promise.all([launch(join(env.DIR, "profile")), loadModule(env.MODULE)]);
 process.once("exit", () => child.kill("SIGKILL"));

@@ -60,10 +60,11 @@ scenario("when the driving tab closes, another takes over and repeats no step", 
 	const first = await configured(scene);
 	await sees(first, "What shall we work on?");
 	const second = await scene.open(`${env.SITE}/#space=${scene.space}&conversation=main`);
-	await sees(second, "openai-compatible/scripted");
+	// A new tab is sent the keys, and loads again with them.
+	await second.waitForFunction(
+		() => (performance.getEntriesByType("navigation")[0] as PerformanceNavigationTiming)?.type === "reload",
+	);
 	await sees(second, "Another tab runs the agent");
-	await second.waitForFunction(() => sessionStorage.getItem("perdure-settings")?.includes("own-key"));
-	await second.reload();
 
 	await say(second, "Run it once.");
 	(await scene.model.next()).call("bash", {
@@ -76,6 +77,7 @@ scenario("when the driving tab closes, another takes over and repeats no step", 
 	await sees(second, "The agent runs in this tab.");
 	await release("tabs");
 	const turn = await scene.model.next();
+	assert.equal(turn.authorization, `Bearer ${KEY}`);
 	assert.match(turn.last, /^STARTED-\d+\nruns: 1\n?$/);
 	turn.say("It ran once.").end();
 	await answered(second, "It ran once.");
@@ -109,7 +111,10 @@ scenario("a full quota is a clear error, and loses nothing that was stored", asy
 	// Random text does not compress.
 	const long = `script [{"text":"Stored at last."}]${" ".repeat(10)}${randomBytes(250_000).toString("base64").replace(/.{70}/g, "$& ")}`;
 	await say(page, long);
-	await sees(page, /storage is full.*quota/);
+	await page
+		.locator(".dock")
+		.getByText(/storage is full.*quota/)
+		.waitFor();
 	assert.ok((await page.getByRole("textbox", { name: "Message" }).inputValue()) === long, "the draft stays");
 	await page.reload();
 	await answered(page, "Stored in time.");
@@ -119,6 +124,24 @@ scenario("a full quota is a clear error, and loses nothing that was stored", asy
 	await press(page, "Send");
 	await answered(page, "Stored at last.");
 	assert.equal(await page.getByRole("article", { name: "You" }).count(), 2);
+});
+
+scenario("a run that fills the quota says so, and finishes once there is room", async (scene) => {
+	const page = await scene.site();
+	const session = await page.context().newCDPSession(page);
+	const origin = env.SITE;
+	await session.send("Storage.overrideQuotaForOrigin", { origin, quotaSize: 150_000 });
+	const writes = [1, 2, 3, 4].map((n) => ({
+		tool: "write",
+		args: { path: `${n}.txt`, content: randomBytes(12_000).toString("base64") },
+	}));
+	await say(page, `script ${JSON.stringify([...writes, { text: "All written." }])}`);
+	await sees(page, /storage is full.*quota/);
+	await session.send("Storage.overrideQuotaForOrigin", { origin });
+	await answered(page, "All written.");
+	await sees(page, "The agent runs in this tab.");
+	assert.equal(await page.locator(".call").count(), 4);
+	assert.equal(await page.locator(".call .failed").count(), 0);
 });
 
 scenario("an archive from a server goes on in the page, with its question still open", async (scene) => {

@@ -166,6 +166,7 @@ scenario("a run can be steered, stopped and continued, then forked and deleted",
 	await press(page, "Delete");
 	await submit(page, "Delete");
 	await sees(page, /stays with them: branch/);
+	await page.locator("nav a[title=main]").waitFor({ state: "detached" });
 	assert.deepEqual(
 		(await scene.client.conversations()).conversations.map(({ name }) => name),
 		["branch"],

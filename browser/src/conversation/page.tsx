@@ -1,6 +1,6 @@
 // One conversation: its title bar, transcript, composer and details.
 import { signal } from "@preact/signals";
-import type { Client, ConversationInfo, SpaceInfo } from "perdure/client";
+import { ApiError, type Client, type ConversationInfo, type SpaceInfo } from "perdure/client";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { Badge, Button, Dialog, Field, IconButton, Problem, TitleBar, type Values } from "../controls.tsx";
 import { useLoad } from "../hooks.ts";
@@ -38,30 +38,28 @@ interface PageProps {
 	about: SpaceInfo;
 	name: string;
 	starters: Starter[];
-	/** Called when the list of conversations may have changed, with a word for the person if there is one. */
-	onChange(notice?: string): void;
+	onInfo(info: ConversationInfo | undefined): void;
+	/** Takes the forks that keep part of the history. */
+	onDeleted(forks: string[]): void;
 }
 
-export function ConversationPage({ space, about, name, starters, onChange }: PageProps) {
+export function ConversationPage({ space, about, name, starters, onInfo, onDeleted }: PageProps) {
 	const conversation = useMemo(() => space.conversation(name), []);
 	const { view, link, error, retry } = useWatch(conversation);
 	const [dialog, setDialog] = useState<"delete" | { forkAt?: number }>();
 	const forkName = useMemo(conversationName, [dialog]);
 	const info = view?.info?.id ? view.info : undefined;
 	useEffect(() => {
-		if (info) onChange();
-	}, [info?.id, info?.status]);
+		onInfo(info);
+		return () => onInfo(undefined);
+	}, [info?.id, info?.status, info?.last?.id]);
 
 	const fork = async (values: Values) => {
 		go({
 			conversation: (await conversation.fork(values.name ?? "", typeof dialog === "object" ? dialog.forkAt : undefined)).name,
 		});
 	};
-	const erase = async () => {
-		const { kept_by: forks = [] } = await conversation.delete();
-		onChange(forks.length > 0 ? `Deleted. The history that these forks share stays with them: ${forks.join(", ")}.` : undefined);
-		go({});
-	};
+	const erase = async () => onDeleted((await conversation.delete()).kept_by ?? []);
 	const close = () => setDialog(undefined);
 
 	return (
@@ -87,7 +85,12 @@ export function ConversationPage({ space, about, name, starters, onChange }: Pag
 				)}
 			</TitleBar>
 			<div role="status">
-				{link === "reconnecting" && <p class="banner warn">Reconnecting… Everything that was stored is safe.</p>}
+				{link === "reconnecting" && (
+					<p class="banner warn">
+						Reconnecting… Everything that was stored is safe.
+						{view?.offline instanceof ApiError && view.offline.code !== "http" && ` (${view.offline.message})`}
+					</p>
+				)}
 				{link === "recovered" && <p class="banner good">Recovered. The conversation is up to date.</p>}
 				{!!error && (
 					<p class="banner bad">

@@ -12,7 +12,7 @@ const TIMINGS = {
 };
 type Timing = keyof typeof TIMINGS;
 
-interface Schedule extends Partial<Record<Timing | "zone" | "conversation" | "webhook" | "reason" | "next", string>> {
+interface Schedule extends Partial<Record<Timing | "zone" | "conversation" | "folder" | "webhook" | "reason" | "next", string>> {
 	name: string;
 	prompt: string;
 	status: "active" | "paused" | "finished";
@@ -70,7 +70,7 @@ export function SchedulesPage({ space }: { space: Client }) {
 	const change = (endpoint: string, input: object) => space.endpoint("schedule", endpoint, input).then(list.reload);
 	const save = async (spec: Values) => {
 		if (!edited?.name && schedules.some(({ name }) => name === spec.name)) throw new Error("A schedule has that name already.");
-		await change("save", spec);
+		await change("save", { ...spec, folder: edited?.folder });
 	};
 	return (
 		<Page title="Schedules" action={<Button onClick={() => edit({})}>New schedule</Button>}>

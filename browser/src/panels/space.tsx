@@ -21,7 +21,7 @@ export function SpacePage({ space, about, backend }: { space: Client; about: Spa
 	const today = useLoad(() => space.describe(), []).value?.today ?? about.today;
 	const tasks = useLoad(() => space.tasks({ limit: MAX_TASKS }), []);
 	// Not every host can list its spaces, and not every token may.
-	const others = useLoad(() => space.spaces(), []).value?.filter((name) => name !== about.name);
+	const others = useLoad(async () => backend.spaces?.() ?? space.spaces(), []).value?.filter((name) => name !== about.name);
 	const [importing, setImporting] = useState(false);
 	const [file, setFile] = useState<File>();
 	const exporting = useAction();

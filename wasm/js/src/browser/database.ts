@@ -91,9 +91,14 @@ function transact(transaction: IDBTransaction | undefined, reader: Reader): Prom
 /** One space's database. It is created at the first write. */
 export class Database {
 	readonly #name: string;
+	readonly #onFull: (full: boolean) => void;
+	// Unknown at first, since an earlier driver may have said that it is.
+	#full: boolean | undefined;
 	#connection: IDBDatabase | undefined;
 
-	constructor(space: string) {
+	/** onFull is told of each write that the quota refuses, and of the first that lands afterwards. */
+	constructor(space: string, onFull: (full: boolean) => void) {
+		this.#onFull = onFull;
 		this.#name = PREFIX + space;
 	}
 
@@ -102,7 +107,13 @@ export class Database {
 		const mode = reader.u8();
 		const connection = this.#connection ?? (await this.#open(mode !== Mode.read));
 		const durability = mode === Mode.strict ? "strict" : "relaxed";
-		return transact(connection?.transaction(ROWS, mode === Mode.read ? "readonly" : "readwrite", { durability }), reader);
+		const transaction = connection?.transaction(ROWS, mode === Mode.read ? "readonly" : "readwrite", { durability });
+		if (mode === Mode.read) return transact(transaction, reader);
+		return transact(transaction, reader).finally(() => {
+			const full = transaction?.error?.name === "QuotaExceededError";
+			if (full || this.#full !== false) this.#onFull(full);
+			this.#full = full;
+		});
 	};
 
 	close(): void {

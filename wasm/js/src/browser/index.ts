@@ -3,7 +3,7 @@ import type { BudgetStats } from "../budget.ts";
 import type { Fields } from "../bytes.ts";
 import { fromRequest, Refusal, type Transport, toResponse } from "../http.ts";
 import { Peer } from "./peer.ts";
-import type { ToPage, ToWorker } from "./protocol.ts";
+import { QUOTA_CHANNEL, type QuotaNotice, type ToPage, type ToWorker } from "./protocol.ts";
 
 export type { BudgetStats, Fields };
 
@@ -18,6 +18,8 @@ export interface BrowserHostOptions {
 	resume?: boolean | undefined;
 	/** Called when this tab begins to drive a space, or to follow the tab that does. */
 	onRole?(space: string, driving: boolean): void;
+	/** Called when the quota refuses a write of a space, in any tab, and when its writes land. */
+	onFull?(space: string, full: boolean): void;
 	/** An instance that grows past this is stopped. */
 	maxMemoryBytes?: number | undefined;
 	/** How soon work is tried again after the module has crashed. */
@@ -34,10 +36,11 @@ export class BrowserHost {
 	readonly serve: Transport;
 	readonly #worker: Worker;
 	readonly #peer = new Peer((message) => this.#post(message));
+	readonly #quota = new BroadcastChannel(QUOTA_CHANNEL);
 	readonly #closed = Promise.withResolvers<void>();
 	readonly #onStats: ((stats: BudgetStats) => void)[] = [];
 
-	constructor({ module, vars = {}, worker, resume = true, onRole, ...limits }: BrowserHostOptions) {
+	constructor({ module, vars = {}, worker, resume = true, onRole, onFull, ...limits }: BrowserHostOptions) {
 		const ready = Promise.withResolvers<void>();
 		this.ready = ready.promise;
 		this.ready.catch((error) => this.#peer.close(error));
@@ -55,6 +58,7 @@ export class BrowserHost {
 			else if (message.kind === "stats") this.#onStats.shift()?.(message.stats);
 			else this.#peer.receive(message);
 		};
+		this.#quota.onmessage = ({ data }: MessageEvent<QuotaNotice>) => onFull?.(data.space, data.full);
 		const source = module instanceof WebAssembly.Module ? module : new URL(module, location.href).href;
 		this.#post({ kind: "start", settings: { ...limits, module: source, vars, resume } });
 	}
@@ -84,6 +88,7 @@ export class BrowserHost {
 		await this.#closed.promise;
 		clearTimeout(timer);
 		this.#worker.terminate();
+		this.#quota.close();
 		this.#peer.close(new Refusal(503, "the host is closed"));
 	}
 

@@ -3,6 +3,10 @@ import type { BudgetStats } from "../budget.ts";
 import type { Fields } from "../bytes.ts";
 import type { Message } from "./peer.ts";
 
+/** The channel on which a driver tells every page whether the quota refuses its writes. */
+export const QUOTA_CHANNEL = "perdure-quota";
+export type QuotaNotice = { space: string; full: boolean };
+
 export interface WorkerSettings {
 	module: string | WebAssembly.Module;
 	vars: Fields;

@@ -3,6 +3,9 @@ import type { TimedSpace } from "../alarm.ts";
 import { failure, Refusal, type Transport } from "../http.ts";
 import { Peer } from "./peer.ts";
 
+/** How long a request waits for some tab to drive its space. */
+const DRIVER_MS = 5000;
+
 /** What is said to every tab: a follower looks for the driver, or a driver has begun. */
 type Call = { follower: string; line: string } | { driver: string };
 
@@ -51,7 +54,15 @@ export class SharedSpace {
 		this.#dial();
 	}
 
-	readonly serve: Transport = async (request, signal) => (await this.#route.promise)(request, signal);
+	readonly serve: Transport = async (request, signal) => {
+		const late = Promise.withResolvers<Transport>();
+		const refuse = async () =>
+			failure(new Refusal(503, "the tab that holds the space does not answer; try again, or close that tab"));
+		const timer = setTimeout(late.resolve, DRIVER_MS, refuse);
+		const route = await Promise.race([this.#route.promise, late.promise]);
+		clearTimeout(timer);
+		return route(request, signal);
+	};
 
 	/** Stops the work in good order. The lock passes on when the worker ends. */
 	async close(): Promise<void> {

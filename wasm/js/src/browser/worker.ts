@@ -7,12 +7,13 @@ import { Gate } from "../gate.ts";
 import { describe, fetchTransport, type HostRequest, sourceOf, type Transport } from "../http.ts";
 import { Database, storedSpaces } from "./database.ts";
 import { Peer } from "./peer.ts";
-import type { ToPage, ToWorker, WorkerSettings } from "./protocol.ts";
+import { QUOTA_CHANNEL, type QuotaNotice, type ToPage, type ToWorker, type WorkerSettings } from "./protocol.ts";
 import { announceTab, SharedSpace } from "./tabs.ts";
 
 const post = (message: ToPage) => postMessage(message);
 const budget = new MemoryBudget(512 * MIB);
 const spaces = new Map<string, SharedSpace>();
+const quota = new BroadcastChannel(QUOTA_CHANNEL);
 const send = fetchTransport();
 
 /** Browsers stream a request's body only over HTTP/2, if at all, so it is gathered first. */
@@ -43,7 +44,7 @@ async function start({ module: source, resume, ...settings }: WorkerSettings): P
 
 	const share = (name: string): SharedSpace => {
 		const open = () => {
-			const database = new Database(name);
+			const database = new Database(name, (full) => quota.postMessage({ space: name, full } satisfies QuotaNotice));
 			const ports = { indexeddb: database.port };
 			const space = new TimedSpace({ ...options, host: "browser", name, budget, ports, onDrop: () => database.close() });
 			return { space, serve: (request: HostRequest, signal?: AbortSignal) => space.serve(sign(request), signal) };
