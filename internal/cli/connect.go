@@ -23,7 +23,7 @@ import (
 	"github.com/perdure/perdure/internal/cli/screen"
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/internal/settings"
-	"github.com/perdure/perdure/storage"
+	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/storage/sqlite"
 	"github.com/perdure/perdure/tools/mcp"
 )
@@ -137,15 +137,16 @@ func (inv *Invocation) openNative(ctx context.Context, name string, a access) (b
 			return b, err
 		}
 	}
-	if b.Space, err = inv.openSpace(ctx, name, a); err != nil {
+	calls := &callCounter{next: inv.program.Definition.Observer}
+	if b.Space, err = inv.openSpace(ctx, name, a, calls); err != nil {
 		return b, err
 	}
-	b.Close = b.Space.Close
+	b.Drain, b.Close = calls.drain, b.Space.Close
 	b.Handler = api.New(api.Config{Open: api.OneSpace(name, b.Space), Token: b.Token, Context: inv.harness.Context, Logger: inv.log})
 	return b, nil
 }
 
-func (inv *Invocation) openSpace(ctx context.Context, name string, a access) (space *core.Space, err error) {
+func (inv *Invocation) openSpace(ctx context.Context, name string, a access, observer core.Observer) (space *core.Space, err error) {
 	folders := &local.Folders{Home: inv.home, Log: inv.log}
 	if a != reading {
 		if folders, err = inv.folders(); err != nil {
@@ -166,17 +167,27 @@ func (inv *Invocation) openSpace(ctx context.Context, name string, a access) (sp
 	if err != nil {
 		return nil, errors.Join(err, p.Store.Close())
 	}
-	cfg.Folder = folders.Default
+	cfg.Folder, cfg.Observer = folders.Default, observer
+	cfg.Models = func(id string) (model.Model, error) {
+		m, err := inv.harness.Model(id)
+		if err != nil && inv.command != nil {
+			err = missingSetting{err}
+		}
+		return m, err
+	}
 	return core.Open(inv.harness.Context(ctx), cfg)
 }
+
+// missingSetting blocks a run instead of failing it: the shell that started it may have had the key.
+type missingSetting struct{ error }
+
+func (missingSetting) Is(target error) bool { return target == durable.ErrBlocked }
 
 // closingStore ties something else to the life of a space, which closes its store.
 type closingStore struct {
 	*sqlite.Store
 	also func() error
 }
-
-var _ storage.Store = closingStore{}
 
 func (s closingStore) Close() error { return errors.Join(s.Store.Close(), s.also()) }
 
@@ -186,5 +197,5 @@ func Open(ctx context.Context, p Program, space, workspace string, configs []str
 	if err := inv.load(); err != nil {
 		return nil, err
 	}
-	return inv.openSpace(ctx, inv.space, working)
+	return inv.openSpace(ctx, inv.space, working, p.Definition.Observer)
 }

@@ -109,6 +109,8 @@ func (f *follower) watch(ctx context.Context, interrupt <-chan struct{}) error {
 			case f.interrupted:
 			case isPaused(info) && len(info.Questions) == 0:
 				return &exitError{exitNeedsPerson, fmt.Errorf("this space is a copy, whose unfinished work is paused; to go on: %s", f.hint("resume"))}
+			case strings.HasPrefix(info.Reason, "blocked: "):
+				return fmt.Errorf("the run is stored, but %s", info.Reason)
 			case f.canAsk() && len(info.Questions) > 0:
 				lines = typedLines()
 				f.ask(info.Questions)

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/perdure/perdure/api"
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/internal/cli/config"
 	"github.com/perdure/perdure/internal/cli/local"
 	"github.com/perdure/perdure/internal/cli/screen"
@@ -56,7 +58,8 @@ type Invocation struct {
 	log     *slog.Logger
 	noted   map[string]bool
 
-	link *local.Link
+	link    *local.Link
+	blocked []durable.ID
 	// handOn says that work which is under way when the command ends goes on in the background.
 	handOn bool
 }
@@ -131,9 +134,27 @@ func (inv *Invocation) load() error {
 		return fmt.Errorf("PERDURE_LOG is %q: set it to debug, info, warn or error", text)
 	}
 	inv.log = slog.New(slog.NewTextHandler(inv.progress, &slog.HandlerOptions{Level: level, ReplaceAttr: inv.logAttr}))
+	if inv.command != nil && level == slog.LevelWarn && slices.Contains([]string{"run", "resume", "chat"}, inv.command.Name()) {
+		inv.log = slog.New(besideTranscript{inv.log.Handler()})
+	}
 	inv.url = cmp.Or(inv.url, inv.getenv("PERDURE_URL"))
 	inv.harness = harness.New(inv.program.Definition, inv.getenv)
 	return nil
+}
+
+// besideTranscript drops warnings about a run, since its transcript says the same in words.
+type besideTranscript struct{ slog.Handler }
+
+func (h besideTranscript) Handle(ctx context.Context, r slog.Record) error {
+	shown := false
+	r.Attrs(func(a slog.Attr) bool {
+		shown = a.Key == "run" && r.Level == slog.LevelWarn
+		return !shown
+	})
+	if shown {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
 }
 
 // logAttr leaves the time out for a person who is watching.

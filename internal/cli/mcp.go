@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,10 +40,10 @@ func mcpAddCommand(inv *Invocation) *cobra.Command {
 		Use: "add NAME (URL | -- COMMAND [ARG...])", Short: "Add a server to perdure.toml", Args: cobra.MinimumNArgs(1),
 		Example: "  " + inv.program.Name + " mcp add docs https://mcp.example.com/mcp --header 'Authorization: Bearer ${DOCS_TOKEN}'\n" +
 			"  " + inv.program.Name + " mcp add files -- npx -y @modelcontextprotocol/server-filesystem .",
-		RunE: func(_ *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch target := args[1:]; {
 			case len(target) == 0:
-				server.URL = inv.url
+				server.URL, inv.url = inv.url, ""
 			case len(target) == 1 && strings.Contains(target[0], "://"):
 				server.URL = target[0]
 			default:
@@ -54,7 +55,7 @@ func mcpAddCommand(inv *Invocation) *cobra.Command {
 			if server.Env, err = pairs(variables, "=", "--env takes NAME=VALUE"); err != nil {
 				return err
 			}
-			return inv.addServer(args[0], server, user)
+			return inv.addServer(cmd.Context(), args[0], server, user)
 		},
 	}
 	flags := cmd.Flags()
@@ -79,7 +80,7 @@ func pairs(items []string, separator, form string) (map[string]string, error) {
 	return values, nil
 }
 
-func (inv *Invocation) addServer(name string, server mcp.Server, user bool) error {
+func (inv *Invocation) addServer(ctx context.Context, name string, server mcp.Server, user bool) error {
 	path, err := inv.settingsFile(user)
 	if err != nil {
 		return err
@@ -98,11 +99,18 @@ func (inv *Invocation) addServer(name string, server mcp.Server, user bool) erro
 	if err := config.Append(inv.home, path, strings.TrimPrefix(string(text), "[mcp]\n")); err != nil {
 		return fmt.Errorf("nothing was added: %w", err)
 	}
-	if err := inv.load(); err != nil {
+	if err := inv.report(object{"server": name, "file": path}, fmt.Sprintf("Added %s to %s.", name, path)); err != nil {
+		return err
+	}
+	// A server that installs itself does so now, and not while a run waits for it.
+	statuses, err := inv.inspectServers(ctx, []string{name})
+	if err != nil {
 		inv.progress.Note("%v", err)
 	}
-	return inv.report(object{"server": name, "file": path},
-		fmt.Sprintf("Added %s to %s. To try it: %s mcp list-tools", name, path, inv.program.Name))
+	for _, s := range statuses {
+		inv.progress.Note("%s", cmp.Or(s.Problem, fmt.Sprintf("It offers %d tools. See: %s mcp list-tools", len(s.Tools), inv.program.Name)))
+	}
+	return nil
 }
 
 // inspectServers asks those that are named, or all.

@@ -75,7 +75,7 @@ func (inv *Invocation) resume(ctx context.Context, args []string, background boo
 	}
 	if len(ids) == 0 {
 		inv.progress.Note("No run is unfinished.")
-		return untilQuiet(ctx, c)
+		return inv.untilQuiet(ctx, c)
 	}
 	return inv.followAll(ctx, c, ids)
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/perdure/perdure/browser"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/cli/local"
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/runner"
 )
@@ -66,8 +67,11 @@ func (inv *Invocation) Serve(ctx context.Context, config runner.ServeConfig, ope
 		return err
 	}
 	if inv.getenv("PERDURE_RUNNER_URL") == "" { // a remote runner may come up later
-		if err := inv.checkWorkspace(ctx); err != nil {
-			return err
+		if config.TLSKey != "" && local.Within(inv.dir, absolute([]string{config.TLSKey})[0]) {
+			return fmt.Errorf("the agent could read %s in its workspace: keep the key elsewhere, or pass --workspace", config.TLSKey)
+		}
+		if err := inv.checkWorkspace(ctx); err != nil { // conversations of other folders can still be served
+			inv.progress.Note("New conversations will have no files or shell: %v", err)
 		}
 	}
 	spaces, err := inv.openSpaces(ctx)

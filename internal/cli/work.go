@@ -51,7 +51,7 @@ func (inv *Invocation) work(ctx context.Context) error {
 		c, err := inv.connectHere(inv.space, working)
 		if err == nil {
 			inv.handOn = false
-			err = errors.Join(untilQuiet(ctx, c), inv.link.Close())
+			err = errors.Join(inv.untilQuiet(ctx, c), inv.link.Close())
 		}
 		if err = errors.Join(err, lock.Close()); err != nil {
 			return err
@@ -64,9 +64,9 @@ func (inv *Invocation) work(ctx context.Context) error {
 	}
 }
 
-func untilQuiet(ctx context.Context, c *client.Client) error {
+func (inv *Invocation) untilQuiet(ctx context.Context, c *client.Client) error {
 	for {
-		if tasks, err := underWay(ctx, c); err != nil || len(tasks) == 0 {
+		if tasks, err := inv.underWay(ctx, c); err != nil || len(tasks) == 0 {
 			return err
 		}
 		select {
@@ -77,12 +77,16 @@ func untilQuiet(ctx context.Context, c *client.Client) error {
 	}
 }
 
-// underWay leaves out what waits for a person, a signal or a schedule: that needs no process.
-func underWay(ctx context.Context, c *client.Client) ([]durable.TaskInfo, error) {
+// underWay leaves out what waits for a person, a signal or a schedule: that needs no process. It also
+// leaves out what this process has found blocked, which the store alone does not tell.
+func (inv *Invocation) underWay(ctx context.Context, c *client.Client) ([]durable.TaskInfo, error) {
 	tasks, err := c.Tasks(ctx, false)
 	return slices.DeleteFunc(tasks, func(t durable.TaskInfo) bool {
 		pausing := isRun(t) && t.Status == durable.Waiting && !t.Until.IsZero() && time.Until(t.Until) < longestPause
-		return t.Status != durable.Running && !pausing
+		if t.Status == durable.Blocked && !slices.Contains(inv.blocked, t.ID) {
+			inv.blocked = append(inv.blocked, t.ID)
+		}
+		return t.Status != durable.Running && !pausing || slices.Contains(inv.blocked, t.ID)
 	}), err
 }
 
@@ -95,7 +99,7 @@ func (inv *Invocation) storedWork(ctx context.Context) (tasks []durable.TaskInfo
 		return nil, false, err
 	}
 	link := inv.newLink(inv.space, reading)
-	tasks, err = underWay(ctx, clientOf(link))
+	tasks, err = inv.underWay(ctx, clientOf(link))
 	return tasks, wake == storage.Busy, errors.Join(err, link.Close())
 }
 
@@ -109,7 +113,9 @@ func (inv *Invocation) finish(ctx context.Context, ownAccord bool) error {
 	if handOn && owned.Space != nil {
 		tidying, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 		defer cancel()
-		_ = owned.Space.Engine().Idle(tidying) // what takes longer is handed on
+		_ = owned.Space.Engine().Idle(tidying)       // what takes longer is handed on
+		_, _ = inv.underWay(ctx, clientOf(inv.link)) // to learn what is blocked
+		owned.Drain()
 	}
 	if err := inv.link.Close(); err != nil || !handOn {
 		return err

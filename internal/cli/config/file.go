@@ -40,7 +40,7 @@ func (s source) errorAt(pattern string, nth int, format string, args ...any) err
 
 func (s source) parse() (*settings.Settings, error) {
 	var f settings.Settings
-	err := toml.NewDecoder(bytes.NewReader(s.text)).DisallowUnknownFields().Decode(&f)
+	err := toml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(s.text, []byte("\r\n"), []byte("\n")))).DisallowUnknownFields().Decode(&f)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
 		return nil, fmt.Errorf("%s:%d: unknown key %s", s.path, line, strings.Join(unknown.Errors[0].Key(), "."))

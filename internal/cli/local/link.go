@@ -163,6 +163,9 @@ func (l *Link) acquire(ctx context.Context) (*ownership, error) {
 
 // stepDown makes way for a server.
 func (l *Link) stepDown(o *ownership) {
+	if o.Drain != nil {
+		o.Drain()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.owned == o {

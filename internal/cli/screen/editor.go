@@ -59,19 +59,20 @@ func (e *Editor) Read() (string, error) {
 			return "", err
 		}
 		line, err := e.terminal.ReadLine()
-		e.screen.overwrite(line)
-		line, continued := strings.CutSuffix(line, `\`)
-		if !continued && !errors.Is(err, term.ErrPasteIndicator) {
-			return strings.TrimSpace(message + line), err
+		pasted := errors.Is(err, term.ErrPasteIndicator)
+		if err != nil && !pasted {
+			return "", err
 		}
+		e.screen.overwrite(line)
+		if !pasted {
+			var continued bool
+			if line, continued = strings.CutSuffix(line, `\`); !continued {
+				return strings.TrimSpace(message + line), nil
+			}
+		}
+		e.screen.Note("  %s", line)
 		message += line + "\n"
 	}
-}
-
-// SetPrompt changes what stands before the input.
-func (e *Editor) SetPrompt(prompt string) {
-	e.terminal.SetPrompt(prompt)
-	_, _ = e.terminal.Write(nil) // redraws the line
 }
 
 // Close gives the terminal back as it was.

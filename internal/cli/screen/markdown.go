@@ -19,7 +19,7 @@ var syntax = sync.OnceValue(func() patterns {
 	return patterns{
 		heading: regexp.MustCompile(`^#{1,6} +`),
 		bullet:  regexp.MustCompile(`^( *)[-*+] +`),
-		span:    regexp.MustCompile("`[^`]+`" + `|\B\*\*[^*\s](?:[^*]*[^*\s])?\*\*\B|\B\*[\pL\pN](?:[^*]*[^*\s])?\*\B`),
+		span:    regexp.MustCompile("`[^`]+`" + `|\b\*+|\B\*\*[^*\s](?:[^*]*[^*\s])?\*\*\B|\B\*[\pL\pN](?:[^*]*[^*\s])?\*\B`),
 	}
 })
 
@@ -57,6 +57,8 @@ func (m *markdown) line(line string) string {
 func (m *markdown) spans(line string) string {
 	return syntax().span.ReplaceAllStringFunc(line, func(span string) string {
 		switch {
+		case strings.Trim(span, "*") == "": // inside a word, as in a**b
+			return span
 		case span[0] == '`':
 			return m.screen.Paint(Cyan, span[1:len(span)-1])
 		case span[1] == '*':
