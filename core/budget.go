@@ -85,6 +85,7 @@ type Cost struct {
 	Unknown bool `json:"unknown,omitempty"`
 }
 
+// String is the cost as it is shown to a person.
 func (c Cost) String() string {
 	switch {
 	case c.Unknown && c.USD == 0:

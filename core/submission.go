@@ -59,6 +59,7 @@ type RunError struct {
 	Reason string
 }
 
+// Error says how the run ended, and why.
 func (e *RunError) Error() string { return "run " + string(e.Status) + ": " + e.Reason }
 
 func (info *SubmissionInfo) outcome() (string, error) {

@@ -40,6 +40,7 @@ func (d *Damage) Err() error {
 	return d
 }
 
+// Error lists the problems, one a line.
 func (d *Damage) Error() string {
 	text := storage.ErrDamaged.Error() + ":\n  " + strings.Join(d.Problems, "\n  ")
 	if d.More > 0 {

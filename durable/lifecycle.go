@@ -168,6 +168,7 @@ type TaskError struct {
 	Reason string
 }
 
+// Error says which task ended, how and why.
 func (e *TaskError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("task %s %s: %s", e.ID, e.Status, e.Reason), ": ")
 }

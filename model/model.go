@@ -132,4 +132,5 @@ type Error struct {
 	Usage Usage
 }
 
+// Error returns the message.
 func (e *Error) Error() string { return e.Message }

@@ -32,6 +32,7 @@ type Error struct {
 	Message string `json:"message"`
 }
 
+// Error gives the server's message and the HTTP status.
 func (e *Error) Error() string { return fmt.Sprintf("%s (status %d)", e.Message, e.Status) }
 
 func (s Space) send(ctx context.Context, method, path, contentType string, body io.Reader) (io.ReadCloser, error) {

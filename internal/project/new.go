@@ -81,10 +81,11 @@ func New(ctx context.Context, dir string, source Source) (err error) {
 	return err
 }
 
+// goTool sees the files that a module is built from, which need not be those of a native build.
 func goTool(ctx context.Context, dir string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm"), &stderr
 	out, err := cmd.Output()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
