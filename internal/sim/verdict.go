@@ -3,6 +3,7 @@ package sim
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -85,8 +86,16 @@ func (w *world) serveWaiting() (acted bool) {
 			_ = h.Answer(w.ctx, q.D.ID, core.Answer{Approve: true})
 			acted = true
 		}
-		for _, t := range w.ledger.tasks {
-			if !t.signalled && len(w.rows("task/w/"+string(t.id))) > 0 && t.id != "" {
+		unsignalled := map[durable.ID]*task{}
+		w.ledger.note(func() {
+			for _, t := range w.ledger.tasks {
+				if !t.signalled && t.id != "" {
+					unsignalled[t.id] = t
+				}
+			}
+		})
+		for _, id := range slices.Sorted(maps.Keys(unsignalled)) {
+			if t := unsignalled[id]; len(w.rows("task/w/"+string(id))) > 0 {
 				_ = c.touchTask(t, true)
 				acted = true
 			}
