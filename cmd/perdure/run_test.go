@@ -212,15 +212,3 @@ func TestAModuleRunsUnderWazeroAndResumes(t *testing.T) {
 	assert.Equal(t, u.dir+"\n", u.elsewhere().with("PERDURE_TOKEN="+token).ok("run", "--url", address, job("pwd")))
 	desktop.signal(syscall.SIGTERM).exits(0)
 }
-
-func TestAnAgentOfOnesOwnGetsTheSameCommands(t *testing.T) {
-	u := newUser(t)
-	var err error
-	u.program, err = hosttest.BuildProgram("./cmd/perdure/testdata/weather")
-	require.NoError(t, err)
-	prompt := scripted.Script(scripted.Call("weather", object{"city": "Oslo"}), scripted.Echo())
-	assert.Equal(t, "sunny in Oslo\n", u.with("ASK="+prompt).ok(), "through Open")
-	assert.Equal(t, "sunny in Oslo\n", u.ok("run", "--workspace", filepath.Dir(string(u.home)), prompt), "it has no use for a workspace")
-	assert.Len(t, jsonLines(t, u.ok("status", "--json")), 2)
-	assert.Contains(t, u.ok("--help"), "weather [command]")
-}

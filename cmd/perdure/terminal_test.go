@@ -95,4 +95,8 @@ func TestChatSteersStopsAndContinues(t *testing.T) {
 
 	u.atTerminal("chat", "--continue").expect("Title").expect("cancelled").press("hello\r").expect("welcome back").press("/quit\r").exits(0)
 	assert.Contains(t, u.elsewhere().fails(1, "chat", "--continue"), "no conversation yet")
+
+	piped := u.withModel(scripted.Say("one"), scripted.Say("two")).command("chat")
+	piped.Stdin = strings.NewReader("first\r\n\r\nsecond")
+	assert.Equal(t, "one\ntwo\n", piped.begin().exits(0).out)
 }

@@ -132,13 +132,17 @@ func (inv *Invocation) runnerConfig() remote.Config {
 }
 
 func (inv *Invocation) openNative(ctx context.Context, name string, a access) (b local.Backend, err error) {
-	if b.Token = "reader"; a != reading {
+	// A reader makes no file, and its token never leaves the process.
+	if b.Token, b.Folders = "reader", (&local.Folders{Home: inv.home, Log: inv.log}); a != reading {
 		if b.Token, err = inv.token(); err != nil {
 			return b, err
 		}
+		if b.Folders, err = inv.folders(); err != nil {
+			return b, err
+		}
 	}
-	calls := &callCounter{next: inv.program.Definition.Observer}
-	if b.Space, err = inv.openSpace(ctx, name, a, calls); err != nil {
+	calls := &callCounter{next: inv.program.Definition.Observer, progress: inv.progress}
+	if b.Space, err = inv.openSpace(ctx, name, a, b.Folders, calls); err != nil {
 		return b, err
 	}
 	b.Drain, b.Close = calls.drain, b.Space.Close
@@ -146,13 +150,7 @@ func (inv *Invocation) openNative(ctx context.Context, name string, a access) (b
 	return b, nil
 }
 
-func (inv *Invocation) openSpace(ctx context.Context, name string, a access, observer core.Observer) (space *core.Space, err error) {
-	folders := &local.Folders{Home: inv.home, Log: inv.log}
-	if a != reading {
-		if folders, err = inv.folders(); err != nil {
-			return nil, err
-		}
-	}
+func (inv *Invocation) openSpace(ctx context.Context, name string, a access, folders *local.Folders, observer core.Observer) (*core.Space, error) {
 	store, err := sqlite.Open(inv.home.Store(name), sqlite.Options{Relaxed: inv.getenv("PERDURE_SYNCHRONOUS") == "normal"})
 	if err != nil {
 		return nil, err
@@ -197,5 +195,9 @@ func Open(ctx context.Context, p Program, space, workspace string, configs []str
 	if err := inv.load(); err != nil {
 		return nil, err
 	}
-	return inv.openSpace(ctx, inv.space, working, p.Definition.Observer)
+	folders, err := inv.folders()
+	if err != nil {
+		return nil, err
+	}
+	return inv.openSpace(ctx, inv.space, working, folders, p.Definition.Observer)
 }

@@ -78,5 +78,5 @@ func (inv *Invocation) openInModule(ctx context.Context, space string) (local.Ba
 	if err := m.Wake(ctx, space); err != nil {
 		return local.Backend{}, errors.Join(err, m.Close())
 	}
-	return local.Backend{Handler: m, Token: m.token, Close: m.Close}, nil
+	return local.Backend{Handler: m, Token: m.token, Folders: m.folders, Close: m.Close}, nil
 }

@@ -74,7 +74,14 @@ func (inv *Invocation) probeWorkspace(ctx context.Context) (weakness string, err
 		}
 		return weakness, err
 	}
-	r, err := folders.Runner("")
+	// Trying the sandbox out starts a process, so the runner that will be used does it, once.
+	trying := folders
+	if inv.link != nil {
+		if owned := inv.link.Owned(); owned != nil {
+			trying = owned.Folders
+		}
+	}
+	r, err := trying.Runner(folders.Default)
 	if err != nil {
 		return "", err
 	}

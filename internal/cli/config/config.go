@@ -110,7 +110,7 @@ func read(path string) (source, error) {
 }
 
 func (s source) isDotEnv() bool {
-	name := filepath.Base(s.path)
+	name := strings.ToLower(filepath.Base(s.path))
 	return strings.HasSuffix(name, DotEnv) || strings.HasPrefix(name, DotEnv+".")
 }
 
@@ -120,12 +120,12 @@ func (s source) mentions(words ...string) bool {
 
 // readDotEnv words its own error, since the parser's quotes the file and so its keys.
 func (s source) readDotEnv(into map[string]string) error {
-	vars, err := godotenv.UnmarshalBytes(s.text)
+	vars, err := godotenv.Unmarshal(s.plain())
 	if _, nameless := vars[""]; err == nil && !nameless {
 		maps.Copy(into, vars)
 		return nil
 	}
-	lines := strings.Split(string(s.text), "\n")
+	lines := strings.Split(s.plain(), "\n")
 	bad := slices.IndexFunc(lines, func(line string) bool {
 		_, err := godotenv.Unmarshal(line + "\n")
 		return err != nil

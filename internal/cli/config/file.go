@@ -3,7 +3,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -25,10 +24,15 @@ type source struct {
 	text []byte
 }
 
+// plain is the text with one kind of line end.
+func (s source) plain() string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(s.text))
+}
+
 // errorAt names the nth line, counting from zero, that matches pattern and is no comment.
 func (s source) errorAt(pattern string, nth int, format string, args ...any) error {
 	matcher := regexp.MustCompile(pattern)
-	for i, line := range strings.Split(string(s.text), "\n") {
+	for i, line := range strings.Split(s.plain(), "\n") {
 		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "#") && matcher.MatchString(line) {
 			if nth--; nth < 0 {
 				return fmt.Errorf("%s:%d: %s", s.path, i+1, fmt.Sprintf(format, args...))
@@ -40,7 +44,7 @@ func (s source) errorAt(pattern string, nth int, format string, args ...any) err
 
 func (s source) parse() (*settings.Settings, error) {
 	var f settings.Settings
-	err := toml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(s.text, []byte("\r\n"), []byte("\n")))).DisallowUnknownFields().Decode(&f)
+	err := toml.NewDecoder(strings.NewReader(s.plain())).DisallowUnknownFields().Decode(&f)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
 		return nil, fmt.Errorf("%s:%d: unknown key %s", s.path, line, strings.Join(unknown.Errors[0].Key(), "."))

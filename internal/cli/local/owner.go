@@ -33,6 +33,8 @@ type Backend struct {
 	Token   string
 	// Space is nil if a module has it.
 	Space *core.Space
+	// Folders is where its tools act.
+	Folders *Folders
 	// Drain, if not nil, waits for the calls that closing would cut short for good.
 	Drain func()
 	Close func() error

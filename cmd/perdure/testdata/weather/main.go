@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"time"
 
 	"github.com/perdure/perdure"
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/durable"
 )
 
 type place struct {
@@ -20,7 +22,28 @@ var weather = core.NewTool("weather", "Get today's forecast.", func(_ context.Co
 	return "sunny in " + p.City, nil
 })
 
-var app = perdure.App(core.Agent{Tools: []core.Tool{weather}})
+// measure may not be repeated. It notes its start in CITY.started, and waits for the file CITY.go.
+var measure = core.NewTool("measure", "Take a reading.", func(ctx context.Context, _ *core.Call, p place) (string, error) {
+	err := os.WriteFile(p.City+".started", []byte("x"), 0o600)
+	for ; err == nil; err = ctx.Err() {
+		if _, missing := os.Stat(p.City + ".go"); missing == nil {
+			return "measured " + p.City, nil
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return "", err
+})
+
+var report = durable.NewSignal[string]("weather.report")
+
+var listen = core.NewTool("listen", "Wait for a report.", func(ctx context.Context, call *core.Call, _ struct{}) (string, error) {
+	if err := os.WriteFile("address", []byte(call.ID), 0o600); err != nil {
+		return "", err
+	}
+	return core.Await(ctx, call, report, 0)
+}).Safe()
+
+var app = perdure.App(core.Agent{Tools: []core.Tool{weather, measure, listen}})
 
 func main() {
 	if os.Getenv("ASK") == "" {
