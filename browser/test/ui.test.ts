@@ -208,6 +208,8 @@ scenario("hostile text stays text, and loads nothing", async (scene) => {
 	(await scene.model.next()).think(hostile).say(hostile).call("write", { path: "<img src=leak>", content: hostile });
 	(await scene.model.next()).call("ask_user", { question: hostile, choices: tags });
 	await press(page, tags[1] as string);
+	(await scene.model.next()).say(`**Marks** ${"_a*".repeat(33_000)}`).call("ls", {});
+	await answered(page, "**Marks**");
 	(await scene.model.next()).say(`${"> ".repeat(5000)}Deep.`).end();
 	await answered(page, "Deep.");
 

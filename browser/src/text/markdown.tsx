@@ -3,13 +3,24 @@ import DOMPurify from "dompurify";
 import { Marked } from "marked";
 import { useLayoutEffect, useRef } from "preact/hooks";
 
-/** Longer text is shown plain, since some Markdown takes time in the square of its length. */
+/** Longer text is shown plain. */
 const MAX_LENGTH = 100_000;
+/** Each emphasis mark may be matched against the rest of its paragraph. Past this many characters in all, the text is shown plain. */
+const MAX_SCANNED = 10_000_000;
+let scanned = 0;
 
 const marked = new Marked({
 	breaks: true,
-	// With no tokens for HTML, it stays in the text around it, and is escaped with that.
-	tokenizer: { html: () => undefined, tag: () => undefined },
+	tokenizer: {
+		// With no tokens for HTML, it stays in the text around it, and is escaped with that.
+		html: () => undefined,
+		tag: () => undefined,
+		emStrong(rest) {
+			if (/^[*_]/.test(rest)) scanned += rest.length;
+			if (scanned > MAX_SCANNED) throw new RangeError("too many emphasis marks");
+			return false; // go on with the usual rule
+		},
+	},
 	renderer: {
 		image(image) {
 			const text = `[image: ${image.text || image.href}]`;
@@ -30,6 +41,7 @@ const ALLOWED = {
 };
 
 function draw(text: string): Node {
+	scanned = 0;
 	const fragment = DOMPurify.sanitize(marked.parse(text, { async: false }), ALLOWED) ?? document.createDocumentFragment();
 	for (const link of fragment.querySelectorAll<HTMLAnchorElement>("a[href]")) {
 		Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
@@ -44,7 +56,7 @@ export function Markdown({ text }: { text: string }) {
 		try {
 			if (text.length <= MAX_LENGTH) content = draw(text);
 		} catch {
-			// Quotes or lists nested thousands deep overflow the parser's stack.
+			// It has too many emphasis marks, or is nested so deep that the parser's stack overflows.
 		}
 		holder.current?.replaceChildren(content);
 	}, [text]);
