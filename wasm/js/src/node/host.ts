@@ -1,7 +1,7 @@
 // Many spaces in one Node process, each a SQLite file in one folder.
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { createServer, type Server } from "node:http";
+import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import querystring from "node:querystring";
@@ -12,7 +12,7 @@ import { Gate } from "../gate.ts";
 import { failure, fromRequest, type HostRequest, type HostResponse, Refusal, toResponse } from "../http.ts";
 import type { HostOptions } from "../space.ts";
 import { Database } from "./database.ts";
-import { listener, nodeTransport } from "./http.ts";
+import { http, listener, nodeTransport } from "./http.ts";
 import { workspacePort } from "./workspace.ts";
 
 const EXTENSION = ".db";
@@ -116,7 +116,7 @@ export class NodeHost {
 	/** Serves the API over plain HTTP, and gives its URL. */
 	async listen({ host = "127.0.0.1", port = 0 }: ListenOptions = {}): Promise<string> {
 		// An archive may take longer to upload than Node allows a request by default.
-		const server = createServer({ requestTimeout: 0, headersTimeout: 60_000 }, listener(this.serve));
+		const server = http.createServer({ requestTimeout: 0, headersTimeout: 60_000 }, listener(this.serve));
 		await new Promise<void>((resolve, reject) => server.once("error", reject).listen(port, host, resolve));
 		this.#servers.push(server);
 		const bound = server.address() as AddressInfo;

@@ -1,8 +1,11 @@
 // HTTP on Node's own streams, which are several times quicker than its fetch and put no time limit on a body.
 import { once } from "node:events";
-import http, { type IncomingMessage, type OutgoingMessage, type RequestListener } from "node:http";
+import type { IncomingMessage, OutgoingMessage, RequestListener } from "node:http";
 import type { Bytes, Fields } from "../bytes.ts";
 import { failure, type HostResponse, Refusal, type Source, type Transport } from "../http.ts";
+
+// An import would read every export, and one of them loads all of Node's fetch, which slows each start.
+export const http = process.getBuiltinModule("node:http");
 
 function fieldsOf({ rawHeaders }: IncomingMessage): Fields {
 	const fields: Fields = Object.create(null);
