@@ -109,13 +109,17 @@ type stream struct {
 	heartbeat *time.Timer
 }
 
+// firstHeartbeat gets a silent command's header out soon. A Worker may have only six requests that
+// wait for theirs, and all its others, those to the model included, queue behind them.
+const firstHeartbeat = 100 * time.Millisecond
+
 func newStream(w http.ResponseWriter) *stream {
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	w.Header().Set("X-Accel-Buffering", "no")
 	s := &stream{w: w}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.heartbeat = time.AfterFunc(envwire.Heartbeat, func() { s.send(envwire.Frame{}) })
+	s.heartbeat = time.AfterFunc(firstHeartbeat, func() { s.send(envwire.Frame{}) })
 	return s
 }
 

@@ -6,6 +6,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"io/fs"
 	"maps"
@@ -91,7 +92,7 @@ func (r *rig) start(kind Kind) *host {
 	c := kind.Config(r.perdure, hosttest.Module(r.t, hosttest.StockAgent))
 	vars := maps.Clone(r.vars)
 	maps.Copy(vars, c.Vars)
-	c.Dir, c.Log, c.Vars, c.Heartbeat = r.path(kind.Name), r, vars, 200*time.Millisecond
+	c.Dir, c.Log, c.Vars, c.Heartbeat = r.path(kind.Name), r, vars, cmp.Or(c.Heartbeat, 200*time.Millisecond)
 	c.Vars["PERDURE_HOME"] = r.path("home")
 	h := &host{hosttest.New(r.t, c), r}
 	if c.Kind == hosttest.Chromium {

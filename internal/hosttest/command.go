@@ -32,6 +32,7 @@ type options struct {
 	AfterResponseMs int64 `json:"afterResponseMs,omitempty"`
 	BudgetMiB       int   `json:"budgetMiB,omitempty"`
 	InstanceMiB     int   `json:"instanceMiB,omitempty"`
+	Subrequests     int   `json:"subrequests,omitempty"`
 }
 
 // command lays out the host's files and returns its process, which outlives ctx.
@@ -52,7 +53,7 @@ func (h *Host) command(ctx context.Context) (*exec.Cmd, error) {
 	}
 	s := settings{
 		Dir: h.Dir, Port: h.port, Module: h.Module, Compatibility: workers.CompatibilityDate, Vars: map[string]string{},
-		Options: options{h.Heartbeat.Milliseconds(), h.AfterResponse.Milliseconds(), h.BudgetMiB, h.InstanceMiB},
+		Options: options{h.Heartbeat.Milliseconds(), h.AfterResponse.Milliseconds(), h.BudgetMiB, h.InstanceMiB, h.Subrequests},
 	}
 	maps.Copy(s.Vars, h.Vars)
 	switch h.Kind {

@@ -2,7 +2,13 @@
 import { isolateBudget, MemoryBudget } from "perdure/cloudflare";
 import module from "./agent.wasm";
 
-declare const TEST_OPTIONS: { heartbeatMs?: number; afterResponseMs?: number; budgetMiB?: number; instanceMiB?: number };
+declare const TEST_OPTIONS: {
+	heartbeatMs?: number;
+	afterResponseMs?: number;
+	budgetMiB?: number;
+	instanceMiB?: number;
+	subrequests?: number;
+};
 
 const { budgetMiB, instanceMiB, ...times } = TEST_OPTIONS;
 

@@ -14,7 +14,11 @@ function limited(env: D1Env): D1Env {
 		},
 	});
 	const batch = async (statements: D1PreparedStatement[]) => {
-		if (left-- > 0) return env.DB.batch(statements);
+		if (left-- > 0) {
+			const results = await env.DB.batch(statements);
+			if (JSON.stringify(results).length > 50_000_000) throw new Error("the result is over the limit of 50 MB");
+			return results;
+		}
 		console.error("over the limit of queries");
 		throw new Error("Too many API requests by single worker invocation.");
 	};

@@ -1,6 +1,7 @@
 // The Durable Object Worker, with production's limits, a meter, and routes under /_test/.
 import { type ObjectEnv, type ObjectStorage, objectWorker, SpaceObject } from "perdure/cloudflare";
 import { enforceLimits, options } from "./common.ts";
+import { Network } from "./network.ts";
 
 /** Kept outside the objects, so that the counts last through an eviction. */
 class Meter {
@@ -44,11 +45,16 @@ class Meter {
 }
 
 export class Space extends SpaceObject<ObjectEnv> {
+	readonly #network: Network;
+
 	constructor(ctx: DurableObjectState, env: ObjectEnv) {
-		super(ctx, env, { ...options, storage: Meter.of(ctx).wrap(ctx.storage) });
+		const network = new Network(options.subrequests);
+		super(ctx, env, { ...options, storage: Meter.of(ctx).wrap(ctx.storage), fetch: network.fetch });
+		this.#network = network;
 	}
 
 	override async alarm(): Promise<void> {
+		this.#network.newInvocation();
 		await super.alarm();
 		Meter.of(this.ctx).counts.alarmsFired++;
 	}
@@ -71,6 +77,7 @@ export class Space extends SpaceObject<ObjectEnv> {
 			case "/_test/evict":
 				this.ctx.abort("evicted by the test");
 		}
+		this.#network.newInvocation();
 		return super.fetch(request);
 	}
 }
