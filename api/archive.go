@@ -63,9 +63,8 @@ func (c *call) upload() io.Reader {
 // dropUpload reads on after a refusal. Some hosts close a connection whose upload is unread, and
 // its sender then sees a broken pipe in place of the reason.
 func (c *call) dropUpload(cause error) {
-	const most = 128 << 20
 	if !errors.Is(cause, durable.ErrLimit) { // which says that it has stalled
-		_, _ = io.CopyN(io.Discard, c.upload(), most)
+		_, _ = io.CopyN(io.Discard, c.upload(), maxDropped)
 	}
 }
 

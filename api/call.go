@@ -23,6 +23,8 @@ const (
 	maxBody        = 4 << 20
 	maxMessageBody = core.MaxMessageBytes * 3 / 2
 	maxJSONDepth   = 128
+	// maxDropped is the most that is read of a body that has been refused.
+	maxDropped = 128 << 20
 )
 
 // call is one request on its way through the server.
@@ -103,6 +105,9 @@ func (c *call) body() ([]byte, error) {
 	}
 	tooLarge := func() error { return fmt.Errorf("%w: this body may have at most %d KiB", core.ErrLimit, limit>>10) }
 	if declared, _ := strconv.ParseInt(c.req.Header["content-length"], 10, 64); declared > limit {
+		if declared <= maxDropped {
+			c.dropUpload(nil)
+		}
 		return nil, tooLarge()
 	}
 	text, err := io.ReadAll(io.LimitReader(c.req.Body, limit+1))

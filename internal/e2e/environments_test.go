@@ -97,3 +97,33 @@ func TestNodesFileToolsFollowLinksOnlyInsideTheWorkspace(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, os.FileMode(0o700), info.Mode())
 }
+
+// Node is killed while it writes the new content, or just after the rename.
+func TestAKillOfNodeInAnEditTearsNothingAndTellsTheTruth(t *testing.T) {
+	t.Parallel()
+	s, folder := inNodeWorkspace(t)
+	j, file := newJob(storm{atWrites: true}), filepath.Join(folder, "file")
+	require.NoError(t, os.WriteFile(file, []byte(j.content(0)), 0o600))
+	names := func() int {
+		entries, err := os.ReadDir(folder)
+		require.NoError(t, err)
+		return len(entries)
+	}
+	edits := 0
+	for _, whileWriting := range []bool{true, false} {
+		old, err := os.Stat(file)
+		require.NoError(t, err)
+		id := s.play(scripted.Call("edit", object{"path": "file", "old_text": "end", "new_text": "+end"}), scripted.Echo())
+		j.await(t, func() bool {
+			now, _ := os.Stat(file)
+			return whileWriting && names() > 1 || !os.SameFile(old, now)
+		})
+		require.NoError(t, s.Restart(t.Context()))
+		if answer := s.answer(id); !whileWriting || !strings.Contains(answer, "outcome unknown") {
+			require.Equal(t, "Edited file at line 1.", answer)
+			edits++
+		}
+		require.True(t, s.rig.read("file") == j.content(edits), "the file is not what the model was told")
+		require.Equal(t, 1, names(), "a temporary file was left")
+	}
+}

@@ -22,10 +22,10 @@ const (
 	lineWidth = 64
 )
 
-// job is the model of a storm. Like a real one, it repeats a call whose result is a failure, so an
+// job is the model of a storm. Like a real one, it repeats a call whose result is not the real one, so an
 // outcome that was lost shows as a doubled effect.
 type job struct {
-	// The first call makes the file, and the others have these results.
+	// The first call makes the file.
 	calls           []scripted.Step
 	results         []string
 	commands, edits int
@@ -42,6 +42,7 @@ func newJob(s storm) *job {
 	line := strings.Repeat("x", lineWidth-1)
 	j := &job{padding: strings.Repeat(line+"\n", lines)}
 	j.calls = append(j.calls, bash(fmt.Sprintf("{ echo end; yes %s | head -n %d; } >file", line, lines)))
+	j.results = append(j.results, "[no output]")
 	edit := func() {
 		j.calls = append(j.calls, scripted.Call("edit", object{"path": "file", "old_text": "end", "new_text": "+end"}))
 		j.results, j.edits = append(j.results, "Edited file at line 1."), j.edits+1
@@ -68,7 +69,8 @@ func (j *job) reply(ctx context.Context, req scripted.Request) scripted.Step {
 	}
 	var next int64
 	for _, m := range req.Messages {
-		if m.Role == model.Tool && !m.Failed {
+		// Chat Completions has no mark for a failure, so the text must tell.
+		if m.Role == model.Tool && next < int64(len(j.results)) && m.Text == j.results[next] {
 			next++
 		}
 	}
@@ -99,7 +101,7 @@ func (j *job) await(t *testing.T, holds func() bool) {
 func TestTheStormsModelRepeatsAFailedCall(t *testing.T) {
 	j := newJob(storm{})
 	j.allowed.Store(9)
-	history := []model.Message{{Role: model.User, Text: jobText}, {Role: model.Tool}, {Role: model.Tool, Failed: true, Text: "outcome unknown"}}
+	history := []model.Message{{Role: model.User, Text: jobText}, {Role: model.Tool, Text: j.results[0]}, {Role: model.Tool, Text: "outcome unknown"}}
 	require.Equal(t, j.calls[1], j.reply(t.Context(), scripted.Request{Messages: history}))
 	require.False(t, j.whole(j.content(3)[:lineWidth]))
 }

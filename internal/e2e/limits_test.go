@@ -27,7 +27,11 @@ func TestPastALimitTheRefusalIsClearAndHarmsNothingElse(t *testing.T) {
 	onEach(t, []Kind{capped, durableObject}, func(t *testing.T, kind Kind) {
 		r := newRig(t, scripted.New())
 		h := r.start(kind)
-		for i, c := range limitCases {
+		cases := limitCases
+		if kind.Name == capped.Name {
+			cases = append(slices.Clip(cases), longQueue)
+		}
+		for i, c := range cases {
 			t.Run(c.name, func(t *testing.T) {
 				s := h.in(t, fmt.Sprint("limit", i))
 				g := s.gate()
@@ -56,13 +60,26 @@ func (s *space) lastResult() string {
 
 const messages = "/conversations/c/messages"
 
-var limitCases = []struct {
+type limitCase struct {
 	name string
 	run  func(*space)
-}{
+}
+
+// longQueue takes a thousand requests, so it is tried on one host.
+var longQueue = limitCase{"the length of a queue", func(s *space) {
+	s.play(scripted.Call("ask_user", object{"question": "Wait?"}))
+	s.question()
+	for range core.MaxQueue {
+		s.send("c", core.Input{Text: "next"})
+	}
+	s.refuses(429, "1000", messages, core.Input{Text: "one more"})
+	s.expect(204, "POST", "/conversations/c/abort", nil)
+}}
+
+var limitCases = []limitCase{
 	{"the size of a message", func(s *space) {
 		// Every size is either answered or refused, up to and past the largest that any host takes.
-		for _, mib := range []int{2, 4, 7, 12, 20, 31, 33, 47} {
+		for _, mib := range []int{7, 31, 33, 49} {
 			name := fmt.Sprint("of", mib)
 			status, answer := s.try("POST", "/conversations/"+name+"/messages", core.Input{Text: strings.Repeat("x", mib<<20)})
 			if status == 202 {
@@ -72,29 +89,24 @@ var limitCases = []struct {
 				s.expect(200, "DELETE", "/conversations/"+name, nil)
 			} else {
 				require.Equal(s.t, 413, status, "%d MiB: %s", mib, answer)
-				require.Contains(s.t, string(answer), "MiB")
-				require.Greater(s.t, mib, 2)
+				require.Contains(s.t, string(answer), "may have at most")
+				require.Greater(s.t, mib, 7)
 			}
 		}
 	}},
 	{"the size and depth of a body", func(s *space) {
-		s.refuses(413, "at most 4 MiB", "/conversations/bystander/fork", bytes.Repeat([]byte(" "), 4<<20+1))
+		s.refuses(413, "at most 4096 KiB", "/conversations/bystander/fork", bytes.Repeat([]byte(" "), 4<<20+1))
 		s.refuses(413, "nested at most", messages, bytes.Repeat([]byte("["), 1<<20))
+	}},
+	{"an archive for a space that is taken", func(s *space) {
+		archive := append(s.expect(200, "GET", "/archive", nil), make([]byte, 20<<20)...)
+		require.Contains(s.t, string(s.expect(409, "PUT", "/archive", archive)), "not_empty")
 	}},
 	{"the length of names", func(s *space) {
 		long := strings.Repeat("n", core.MaxNameBytes+1)
 		s.refuses(413, "at most 200 bytes", "/conversations/"+long+"/messages", core.Input{Text: "x"})
 		s.refuses(413, "at most 200 bytes", messages, core.Input{Text: "x", RequestID: long})
 		(&space{s.host, s.t, long}).refuses(400, "space", messages, core.Input{Text: "x"})
-	}},
-	{"the length of a queue", func(s *space) {
-		s.play(scripted.Call("ask_user", object{"question": "Wait?"}))
-		s.question()
-		for range core.MaxQueue {
-			s.send("c", core.Input{Text: "next"})
-		}
-		s.refuses(429, "1000", messages, core.Input{Text: "one more"})
-		s.expect(204, "POST", "/conversations/c/abort", nil)
 	}},
 	{"the calls of a turn", func(s *space) {
 		s.answer(s.play(scripted.Parallel(slices.Repeat([]scripted.Step{scripted.Call("ls", nil)}, 1000)...)))

@@ -119,9 +119,9 @@ func (s storm) blow(t *testing.T) {
 	for i := range j.commands {
 		fmt.Fprintln(&effects, i)
 	}
+	require.Equal(t, j.results, done.texts("c", core.KindTool), "each call has one result, and it is the real one")
 	require.Equal(t, effects.String(), r.read("started"))
 	require.Equal(t, effects.String(), r.read("effects"))
-	require.Equal(t, j.results, done.texts("c", core.KindTool)[1:], "each call has one result, and it is the real one")
 	require.True(t, r.read("file") == j.content(j.edits), "an edit was lost or doubled")
 	require.False(t, writing(), "a temporary file was left")
 	require.True(t, inWrite > 0 || !s.atWrites, "no kill fell inside a write")
