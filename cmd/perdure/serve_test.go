@@ -14,6 +14,8 @@ import (
 
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/hosttest"
+	"github.com/perdure/perdure/model/scripted"
 )
 
 func get(t *testing.T, url, token string) *fetch.Response {
@@ -147,4 +149,25 @@ func TestForkPruneAndDelete(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestTheSameCommandsDriveAWorker(t *testing.T) {
+	u := newUser(t).with("PERDURE_TOKEN=a-token-for-tests")
+	worker := hosttest.New(t, hosttest.Config{Kind: hosttest.Object, Module: hosttest.Module(t, hosttest.StockAgent), Vars: map[string]string{
+		"PERDURE_TOKEN": "a-token-for-tests", "PERDURE_MODEL": "openai-compatible/scripted", "OPENAI_BASE_URL": u.modelURL,
+	}})
+	question := u.question(u.start("run", "--json", "-c", "work", scripted.Script(scripted.Call("ask_user", object{"question": "Which?"}), scripted.Echo())).exits(3))
+	u.awaitNoProcess("default")
+	u.ok("move", "--to", worker.URL)
+
+	remote := u.with("PERDURE_URL=" + worker.URL)
+	assert.Equal(t, "waiting", remote.state("work"))
+	logs := remote.start("logs", "-f", "work")
+	u.until("it follows", func() bool { return strings.Contains(logs.err.String(), question) })
+	worker.Kill()
+	require.NoError(t, worker.Restart(t.Context()))
+	remote.ok("answer", question, "the blue")
+	assert.Equal(t, 1, strings.Count(logs.exits(0).out, "✓ ask_user"), "the watch went on after the restart")
+	assert.Equal(t, "the blue\n", remote.ok("resume", "work"))
+	assert.Contains(t, remote.ok("doctor"), "✓ server")
 }
