@@ -24,14 +24,8 @@ func (s *Space) Import(ctx context.Context, r io.Reader) error {
 			workspaceDoc.Edit(tx).ID = s.engine.NewID()
 		}
 		// Those in line become paused runs, or the copy's first new message would let them start.
-		if slots, _ := slotsDoc.Get(tx); len(slots.Waiting) > 0 {
-			for _, name := range slots.Waiting {
-				if rec, _ := conversationDoc(name).Get(tx); rec.Run == "" && len(rec.Queue) > 0 {
-					s.startNext(tx, conversationDoc(name).Edit(tx))
-					slots.Started = append(slots.Started, name)
-				}
-			}
-			slotsDoc.Set(tx, slotsRecord{Started: slots.Started})
+		if line, waiting := lineDoc.Get(tx); waiting {
+			s.callLine(tx, line.Given)
 		}
 		return nil
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/perdure/perdure/durable"
@@ -19,6 +18,7 @@ import (
 func Check(ctx context.Context, store storage.Store) error {
 	// The engine is never started and holds no goroutine, so there is nothing to close.
 	c := &checker{engine: durable.New(ctx, store, durable.Options{Passive: true}), Damage: &durable.Damage{}, ids: map[string]bool{}}
+	c.queued = map[string]bool{}
 	if err := durable.Check(ctx, store); err != nil && !errors.As(err, &c.Damage) {
 		return err
 	}
@@ -58,6 +58,8 @@ type checker struct {
 	engine *durable.Engine
 	// ids are those of the conversations, and of the erased ones whose entries forks keep.
 	ids map[string]bool
+	// queued are the ids of the submissions that have a place in a queue.
+	queued map[string]bool
 }
 
 func checkEach[T any](ctx context.Context, c *checker, docs durable.Document[T], check func(context.Context, *durable.Tx, string, *T)) error {
@@ -85,13 +87,18 @@ func (c *checker) conversation(ctx context.Context, tx *durable.Tx, name string,
 		return
 	}
 	c.ids[rec.ID] = true
-	for _, q := range rec.Queue {
-		if sub, _ := submissionDocs.At(q.ID).Get(tx); sub.Status != Queued || sub.Conversation != name {
-			c.Add("conversation %q queues the submission %s, which is not waiting for it", name, q.ID)
+	queue := rec.queuedIDs(tx)
+	for _, id := range queue {
+		if sub, _ := submissionDocs.At(id).Get(tx); sub.Status != Queued || sub.Conversation != name {
+			c.Add("conversation %q queues the submission %s, which is not waiting for it", name, id)
 		}
+		c.queued[id] = true
+	}
+	if len(queue) != len(rec.Queue)+rec.Backlog.Length || len(queue) > 0 && len(rec.Queue) == 0 {
+		c.Add("conversation %q has lost count of its queue", name)
 	}
 	if len(rec.Queue) > 0 && rec.Run == "" {
-		if slots, _ := slotsDoc.Get(tx); !slices.Contains(slots.Waiting, name) {
+		if holder, _ := ticketDocs.At(ticketKey(rec.Ticket)).Get(tx); holder != name {
 			c.Add("conversation %q has a queue, no run and no place in line", name)
 		}
 	}
@@ -164,7 +171,7 @@ func (c *checker) submission(_ context.Context, tx *durable.Tx, id string, sub *
 		c.Add("submission %s is not of the conversation that it names", id)
 	case !exists && sub.Status != Failed: // one that the inbox refused may have none
 		c.Add("submission %s has no conversation", id)
-	case sub.Status == Queued && (sub.Input == nil || !slices.ContainsFunc(rec.Queue, func(q queued) bool { return q.ID == id })):
+	case sub.Status == Queued && (sub.Input == nil || !c.queued[id]):
 		c.Add("submission %s is queued, but its input or its place in the queue is gone", id)
 	case sub.Status == Running && (sub.Run == "" || sub.Run != rec.Run):
 		c.Add("submission %s is running, but not in its conversation's run", id)

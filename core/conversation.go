@@ -147,9 +147,7 @@ func (c *Conversation) Abort(ctx context.Context) error {
 }
 
 func (s *Space) abort(tx *durable.Tx, rec *conversationRecord, reason string, background bool) {
-	queue := rec.Queue
-	rec.Queue = nil
-	for _, q := range queue {
+	for _, q := range rec.takeOut(tx, func(queued) bool { return true }) {
 		s.settle(tx, q.ID, Cancelled, reason, 0)
 	}
 	tx.In(rec.ID).AbortScope(reason, background)

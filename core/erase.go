@@ -89,6 +89,7 @@ func (erasePhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) dura
 		for _, rec := range members(tx) {
 			erased.KeptBy = append(erased.KeptBy, s.erase(tx, rec)...)
 		}
+		tx.Scrub()
 		return r.Done(erased)
 	})
 }
@@ -107,7 +108,8 @@ func (s *Space) erase(tx *durable.Tx, rec *conversationRecord) (keptBy []string)
 	}
 	own.EraseScope()
 	conversationDoc(rec.Name).Delete(tx)
-	s.fillSlots(tx, "")
+	leaveLine(tx, rec)
+	s.fillSlots(tx)
 	submissionDocs.At(submissionPrefix(rec.Name)).Clear(tx)
 	questionDocs.At(questionPrefix(rec)).Clear(tx)
 	for _, a := range rec.Ancestors {
@@ -116,7 +118,6 @@ func (s *Space) erase(tx *durable.Tx, rec *conversationRecord) (keptBy []string)
 			dropUninherited(tx, a.ID)
 		}
 	}
-	tx.Scrub()
 	tx.OnCommit(func() {
 		s.deactivate(rec.ID)
 		s.lives.clear(rec.ID)

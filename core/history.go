@@ -30,10 +30,15 @@ func (c *conversationRecord) spans(first, last int64) []durable.LogSpan {
 
 // rawEntry returns the stored entry at a position, or nil.
 func (c *conversationRecord) rawEntry(tx *durable.Tx, position int64) []byte {
-	for _, span := range c.spans(position, position) {
-		return tx.In(span.Scope).LogRecord(position)
+	if position <= c.Pruned {
+		return nil
 	}
-	return nil
+	for _, a := range c.Ancestors {
+		if position <= a.Last {
+			return tx.In(a.ID).LogRecord(position)
+		}
+	}
+	return tx.In(c.ID).LogRecord(position)
 }
 
 // entry returns the zero entry if there is none at that position.

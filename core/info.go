@@ -88,9 +88,7 @@ func (s *Space) describeFully(tx *durable.Tx, rec *conversationRecord) Conversat
 		described := describeSubmission(tx, rec.Last, &last, rec)
 		info.Last, described.Questions = &described, nil
 	}
-	for _, q := range rec.Queue {
-		info.Queue = append(info.Queue, q.ID)
-	}
+	info.Queue = rec.queuedIDs(tx)
 	info.Questions = questionsOf(tx, rec)
 	if st := stateOf(runTask.Checkpoint(tx, rec.Run)); st != nil {
 		info.Spend = maps.Clone(info.Spend)
@@ -116,7 +114,7 @@ func runStatus(tx *durable.Tx, rec *conversationRecord) (Status, string) {
 	case task.Status == durable.Blocked:
 		return Waiting, "blocked: " + task.Reason
 	case task.Status != durable.Waiting || task.Ending != "":
-		return Running, ""
+		return Running, task.Note
 	case task.Note == noteCommand, task.Note == noteCompaction, task.Phase == phaseRequest:
 		return Running, task.Note
 	case task.Note != noteSubagent:

@@ -44,7 +44,14 @@ func (s *Space) Prune(ctx context.Context, opts PruneOptions) (total Pruned, err
 	if err == nil && opts.History {
 		err = sweep(ctx, p, conversationDocs, &total, p.conversation)
 	}
-	return total, err
+	if err != nil || opts.DryRun {
+		return total, err
+	}
+	// Once, since it rewrites a file; and even if nothing was dropped, to finish a prune that was cut short.
+	return total, p.engine.Update(ctx, func(tx *durable.Tx) error {
+		tx.Scrub()
+		return nil
+	})
 }
 
 type pruning struct {
@@ -68,9 +75,7 @@ func sweep[T any](ctx context.Context, p *pruning, docs durable.Document[T], tot
 				page.After = item.Key
 				visit(tx, item.Key, &item.Value, &counted)
 			}
-			if more = len(items) == page.Limit; counted != *total && !p.opts.DryRun {
-				tx.Scrub()
-			}
+			more = len(items) == page.Limit
 			return nil
 		}); err != nil {
 			return err
@@ -102,8 +107,8 @@ func (p *pruning) conversation(tx *durable.Tx, _ string, rec *conversationRecord
 	finished := !awaited(tx, rec.Name)
 	for _, member := range family(tx, rec) {
 		own := tx.In(member.ID)
-		finished = finished && member.Updated < p.before && !member.Erasing && len(own.Tasks(durable.TaskQuery{Limit: 1})) == 0 &&
-			member.entry(tx, own.LogEnd()).Time.UnixMilli() < p.before
+		finished = finished && member.Updated < p.before && !member.Erasing && len(member.Queue) == 0 &&
+			len(own.Tasks(durable.TaskQuery{Limit: 1})) == 0 && member.entry(tx, own.LogEnd()).Time.UnixMilli() < p.before
 	}
 	if finished {
 		// Subagents are swept first, so each conversation is erased and counted on its own.

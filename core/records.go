@@ -50,8 +50,10 @@ type conversationRecord struct {
 	Parent    *parentage `json:"parent,omitempty"`
 
 	Run     durable.ID `json:"run,omitempty"`
-	Queue   []queued   `json:"queue,omitempty"`
-	Last    string     `json:"last,omitempty"` // the submission that began the latest run
+	Queue   []queued   `json:"queue,omitempty"` // its front; empty only if all of it is
+	Backlog backlog    `json:"backlog,omitzero"`
+	Ticket  int64      `json:"ticket,omitempty"` // its place in the line behind [Agent.MaxRuns]
+	Last    string     `json:"last,omitempty"`   // the submission that began the latest run
 	Erasing bool       `json:"erasing,omitempty"`
 
 	// Boundary is the position of the latest compaction or reset, where the context starts.
@@ -82,11 +84,6 @@ func (c *conversationRecord) root() parentage {
 		return *c.Parent
 	}
 	return parentage{Root: c.Name, RootID: c.ID}
-}
-
-type queued struct {
-	ID    string `json:"id"`
-	Steer bool   `json:"steer,omitempty"`
 }
 
 type submissionRecord struct {

@@ -181,27 +181,12 @@ func (r *run) steer(tx *durable.Tx) (steered bool) {
 		return false
 	}
 	rec := r.record(tx)
-	queue := rec.Queue
-	rec.Queue = nil
-	for _, q := range queue {
-		if !q.Steer {
-			rec.Queue = append(rec.Queue, q)
-			continue
-		}
+	for _, q := range rec.takeOut(tx, steers) {
 		sub, _, raw := take(tx, rec, q.ID)
 		sub.Run, r.Steered = r.ID, append(r.Steered, q.ID)
 		r.show(tx, raw)
 	}
 	return true
-}
-
-func hasSteering(rec *conversationRecord) bool {
-	for _, q := range rec.Queue {
-		if q.Steer {
-			return true
-		}
-	}
-	return false
 }
 
 // conclude settles the run's submissions and starts the next.
@@ -222,6 +207,7 @@ func (r *run) conclude(tx *durable.Tx, status Status, reason string, answer int6
 	}
 	r.handOver(tx, nil)
 	rec.Run = ""
+	r.space.leaveSlot(tx, rec)
 	r.space.offer(tx, rec)
 	total, s, a, more := r.total(), r.space, r.active, rec.Run != ""
 	task, _ := tx.Task(r.ID)

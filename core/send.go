@@ -123,7 +123,7 @@ func (s *Space) admit(tx *durable.Tx, name string, in *Input) error {
 		return fmt.Errorf("%w: it is being erased", ErrBusy)
 	case busy && (in.WhenBusy == Reject || in.Continue):
 		return ErrBusy
-	case len(rec.Queue) >= MaxQueue:
+	case len(rec.Queue)+rec.Backlog.Length >= MaxQueue:
 		return fmt.Errorf("%w: %d messages are already queued in this conversation", durable.ErrCrowded, MaxQueue)
 	}
 	if last, _ := submissionDocs.At(rec.Last).Get(tx); in.Continue && last.Status == Done {
@@ -156,7 +156,7 @@ func (s *Space) submit(tx *durable.Tx, c *Conversation, in *Input, sub submissio
 	}
 	sub.Conversation, sub.Status, sub.Input, sub.Created = c.name, Queued, in, tx.Now().UnixMilli()
 	*submissionDocs.At(id).Edit(tx) = sub
-	rec.Queue = append(rec.Queue, queued{id, in.WhenBusy == Steer})
+	rec.enqueue(tx, queued{id, in.WhenBusy == Steer})
 	rec.Updated = sub.Created
 	if !s.running(tx, rec) {
 		s.offer(tx, rec)
@@ -178,8 +178,7 @@ func take(tx *durable.Tx, rec *conversationRecord, id string) (sub *submissionRe
 
 // startNext begins a run for the first queued submission.
 func (s *Space) startNext(tx *durable.Tx, rec *conversationRecord) {
-	id := rec.Queue[0].ID
-	rec.Queue = rec.Queue[1:]
+	id := rec.dequeue(tx).ID
 	sub, in, _ := take(tx, rec, id)
 	if last, _ := submissionDocs.At(rec.Last).Get(tx); in.Continue && sub.Pool == nil && rec.Parent != nil {
 		sub.Pool = last.Pool

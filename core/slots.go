@@ -1,59 +1,113 @@
 package core
 
-import (
-	"slices"
+import "github.com/perdure/perdure/durable"
 
-	"github.com/perdure/perdure/durable"
+// The line behind [Agent.MaxRuns]. Without that limit none of it is written.
+var (
+	lineDoc    = durable.NewDocument[lineRecord]("core.line", 1).Shared() // absent while nobody waits
+	ticketDocs = durable.NewDocument[string]("core.ticket", 1).Shared()   // the name of the conversation that holds it
+	slotDocs   = durable.NewDocument[bool]("core.slot", 1).Shared()       // at the name of one whose run may be at work
 )
 
-// slotsRecord is the queue behind [Agent.MaxRuns]. Without that limit it is never written.
-type slotsRecord struct {
-	// These are the names of conversations: those that were let start, and those in line.
-	Started []string `json:"started,omitempty"`
-	Waiting []string `json:"waiting,omitempty"`
+// lineRecord counts the tickets that were given out, and those whose turn has come.
+type lineRecord struct {
+	Given  int64 `json:"given"`
+	Called int64 `json:"called"`
 }
 
-var slotsDoc = durable.NewDocument[slotsRecord]("core.slots", 1).Shared()
+// limited is false for a subagent, since its parent may be waiting for it.
+func (s *Space) limited(rec *conversationRecord) bool {
+	return s.cfg.Agent.MaxRuns > 0 && rec.Parent == nil
+}
 
-// offer starts the conversation's next run now, or puts it in line. A subagent never waits, since
-// its parent may be waiting for it.
+// offer starts the conversation's next run now, or puts it in line.
 func (s *Space) offer(tx *durable.Tx, rec *conversationRecord) {
 	switch {
 	case len(rec.Queue) == 0:
-	case s.cfg.Agent.MaxRuns <= 0 || rec.Parent != nil:
+	case !s.limited(rec):
 		s.startNext(tx, rec)
-	default:
-		if slots := slotsDoc.Edit(tx); !slices.Contains(slots.Waiting, rec.Name) {
-			slots.Waiting = append(slots.Waiting, rec.Name)
-		}
+	case rec.Ticket == 0:
+		line := lineDoc.Edit(tx)
+		line.Given++
+		rec.Ticket = line.Given
+		ticketDocs.At(ticketKey(rec.Ticket)).Set(tx, rec.Name)
 	}
-	s.fillSlots(tx, "")
+	s.fillSlots(tx)
 }
 
-// fillSlots starts the runs that there is room for. The run of the conversation named parking is
-// about to wait for something outside, and takes no room.
-func (s *Space) fillSlots(tx *durable.Tx, parking string) {
-	if slots, _ := slotsDoc.Get(tx); len(slots.Waiting)+len(slots.Started) == 0 {
-		return
+// takeSlot counts a run as at work. One that wakes does so even if there is no room.
+func (s *Space) takeSlot(tx *durable.Tx, rec *conversationRecord) {
+	if s.limited(rec) {
+		slotDocs.At(rec.Name).Set(tx, true)
 	}
-	slots, working := slotsDoc.Edit(tx), 0
-	slots.Started = slices.DeleteFunc(slots.Started, func(name string) bool {
-		rec, _ := conversationDoc(name).Get(tx)
-		if status, _ := runStatus(tx, &rec); status == Running && name != parking {
-			working++
+}
+
+// leaveSlot is for a run that ends, or is about to wait for something outside.
+func (s *Space) leaveSlot(tx *durable.Tx, rec *conversationRecord) {
+	if s.limited(rec) {
+		slotDocs.At(rec.Name).Delete(tx)
+	}
+}
+
+// leaveLine is for a conversation that is erased, whatever the limit is by then.
+func leaveLine(tx *durable.Tx, rec *conversationRecord) {
+	if rec.Ticket != 0 {
+		ticketDocs.At(ticketKey(rec.Ticket)).Delete(tx)
+	}
+	if rec.Parent == nil {
+		slotDocs.At(rec.Name).Delete(tx)
+	}
+}
+
+// fillSlots starts the runs that there is room for.
+func (s *Space) fillSlots(tx *durable.Tx) {
+	if line, waiting := lineDoc.Get(tx); waiting && s.cfg.Agent.MaxRuns > 0 {
+		s.callLine(tx, int64(freeSlots(tx, s.cfg.Agent.MaxRuns)))
+	} else if waiting {
+		s.callLine(tx, line.Given)
+	}
+}
+
+func freeSlots(tx *durable.Tx, limit int) (free int) {
+	page := durable.Page{Limit: limit}
+	for free = limit; free > 0; {
+		slots := slotDocs.List(tx, page)
+		for _, slot := range slots {
+			page.After = slot.Key
+			if rec, _ := conversationDoc(slot.Key).Get(tx); rec.Run == "" {
+				slotDocs.At(slot.Key).Delete(tx)
+			} else if status, _ := runStatus(tx, &rec); status == Running {
+				free--
+			}
 		}
-		return rec.Run == ""
-	})
-	for limit := s.cfg.Agent.MaxRuns; len(slots.Waiting) > 0 && (limit <= 0 || working < limit); {
-		name := slots.Waiting[0]
-		slots.Waiting = slots.Waiting[1:]
-		if rec, _ := conversationDoc(name).Get(tx); rec.Run == "" && len(rec.Queue) > 0 {
-			s.startNext(tx, conversationDoc(name).Edit(tx))
-			slots.Started = append(slots.Started, name)
-			working++
+		if len(slots) < page.Limit {
+			break
 		}
 	}
-	if len(slots.Waiting)+len(slots.Started) == 0 {
-		slotsDoc.Delete(tx)
+	return free
+}
+
+// callLine starts up to room runs, first come first.
+func (s *Space) callLine(tx *durable.Tx, room int64) {
+	line, _ := lineDoc.Get(tx)
+	for room > 0 && line.Called < line.Given && tx.Err() == nil {
+		line.Called++
+		ticket := ticketDocs.At(ticketKey(line.Called))
+		name, held := ticket.Get(tx)
+		if !held {
+			continue
+		}
+		ticket.Delete(tx)
+		rec := conversationDoc(name).Edit(tx)
+		if rec.Ticket = 0; rec.Run == "" && len(rec.Queue) > 0 {
+			s.startNext(tx, rec)
+			s.takeSlot(tx, rec)
+			room--
+		}
+	}
+	if line.Called < line.Given {
+		lineDoc.Set(tx, line)
+	} else {
+		lineDoc.Delete(tx)
 	}
 }

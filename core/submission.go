@@ -157,7 +157,7 @@ func (s *Space) withdraw(tx *durable.Tx, id string, write bool) error {
 		return notFound("submission", id) // it reached the inbox after this request
 	case write:
 		rec := conversationDoc(info.Conversation).Edit(tx)
-		rec.Queue = slices.DeleteFunc(rec.Queue, func(q queued) bool { return q.ID == id })
+		rec.takeOut(tx, func(q queued) bool { return q.ID == id })
 		s.settle(tx, id, Cancelled, reasonWithdrawn, 0)
 	}
 	return nil

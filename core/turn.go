@@ -260,6 +260,7 @@ func (t *turn) unpark(ctx context.Context) error {
 	return t.Update(ctx, func(tx *durable.Tx) error {
 		t.mu.Lock()
 		defer t.mu.Unlock()
+		t.space.takeSlot(tx, t.rec)
 		_, nudged := nudgeSignal.Take(tx)
 		for i := range t.phase.Calls {
 			w := t.phase.Calls[i].Wait
@@ -389,7 +390,8 @@ func (t *turn) park(tx *durable.Tx) durable.Next {
 		}
 	}
 	if note == notePerson || note == noteSignal {
-		t.space.fillSlots(tx, t.rec.Name)
+		t.space.leaveSlot(tx, t.rec)
+		t.space.fillSlots(tx)
 	}
 	until := earliest(waits)
 	if until.IsZero() || until.Sub(tx.Now()) > keepWhileWaiting {

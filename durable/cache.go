@@ -1,11 +1,5 @@
 package durable
 
-import (
-	"maps"
-
-	"github.com/perdure/perdure/storage"
-)
-
 // cacheBytes bounds each of the cache's two generations.
 const cacheBytes = 512 << 10
 
@@ -48,12 +42,6 @@ func (c *cache) update(key string, v cell) {
 	if _, ok := c.get(key); ok {
 		c.put(key, v)
 	}
-}
-
-func (c *cache) clear(r storage.Range) {
-	inside := func(key string, _ cell) bool { return r.Contains(key) }
-	maps.DeleteFunc(c.young, inside)
-	maps.DeleteFunc(c.old, inside)
 }
 
 func cachedSize(key string, v cell) int {

@@ -3,6 +3,7 @@ package durable
 import (
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/storage"
@@ -28,7 +29,7 @@ func (c cell) bytes() []byte {
 // changes is what one transaction wrote, or several merged into one batch.
 type changes struct {
 	cells  map[string]cell
-	clears []storage.Range
+	clears []storage.Range // in order, and none overlaps another
 	scrub  bool
 	wake   storage.Wake
 
@@ -56,7 +57,22 @@ func (c *changes) lookup(key string) (cell, bool) {
 }
 
 func (c *changes) cleared(key string) bool {
-	return slices.ContainsFunc(c.clears, func(r storage.Range) bool { return r.Contains(key) })
+	i := c.firstClearPast(key)
+	return i < len(c.clears) && c.clears[i].Contains(key)
+}
+
+func (c *changes) firstClearPast(key string) int {
+	return sort.Search(len(c.clears), func(i int) bool { return c.clears[i].End > key })
+}
+
+// clearsIn returns the clears that overlap r, and the index at which they start.
+func (c *changes) clearsIn(r storage.Range) ([]storage.Range, int) {
+	first := c.firstClearPast(r.Start)
+	end := first
+	for end < len(c.clears) && c.clears[end].Start < r.End {
+		end++
+	}
+	return c.clears[first:end], first
 }
 
 func (c *changes) set(key string, v cell) {
@@ -68,13 +84,35 @@ func (c *changes) set(key string, v cell) {
 
 func (c *changes) clear(r storage.Range) {
 	maps.DeleteFunc(c.cells, func(key string, _ cell) bool { return r.Contains(key) })
-	c.clears = append(c.clears, r)
+	c.addClear(r)
+}
+
+func (c *changes) addClear(r storage.Range) {
+	joined, at := c.clearsIn(r)
+	for _, other := range joined {
+		r = storage.Range{Start: min(r.Start, other.Start), End: max(r.End, other.End)}
+	}
+	if len(joined) == 0 {
+		c.clears = append(c.clears, r)
+		copy(c.clears[at+1:], c.clears[at:])
+	} else {
+		c.clears = append(c.clears[:at+1], c.clears[at+len(joined):]...)
+	}
+	c.clears[at] = r
+}
+
+// dropCleared removes from cells the keys that c clears, in one pass however many ranges there are.
+func (c *changes) dropCleared(cells map[string]cell) {
+	if len(c.clears) > 0 {
+		maps.DeleteFunc(cells, func(key string, _ cell) bool { return c.cleared(key) })
+	}
 }
 
 // merge lays later over c.
 func (c *changes) merge(later *changes) {
+	later.dropCleared(c.cells)
 	for _, r := range later.clears {
-		c.clear(r)
+		c.addClear(r)
 	}
 	for key, v := range later.cells {
 		c.set(key, v)
@@ -92,11 +130,8 @@ func (c *changes) within(r storage.Range) *changes {
 	if c == nil {
 		return part
 	}
-	for _, cleared := range c.clears {
-		if cleared.Start < r.End && r.Start < cleared.End {
-			part.clears = append(part.clears, cleared)
-		}
-	}
+	overlapping, _ := c.clearsIn(r)
+	part.clears = append(part.clears, overlapping...)
 	for key, v := range c.cells {
 		if r.Contains(key) {
 			part.set(key, v)

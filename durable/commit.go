@@ -139,9 +139,8 @@ func (s *session) latest() *changes {
 // apply makes a transaction visible to later ones, and reports whether it needs a commit.
 func (s *session) apply(tx *state) bool {
 	c := &tx.changes
-	for _, r := range c.clears {
-		s.cache.clear(r)
-	}
+	c.dropCleared(s.cache.young)
+	c.dropCleared(s.cache.old)
 	for key, v := range c.cells {
 		switch {
 		case v.task != nil && v.task.Status == Running: // held in ready

@@ -111,6 +111,7 @@ func (tx *Tx) Tasks(q TaskQuery) []TaskInfo {
 
 // PruneTasks drops the records of tasks that ended before a time, and returns how many. A child
 // stays as long as its family is at work, which may still read its result. A dry run only counts.
+// To leave no trace of them in a file, follow it with a commit that calls [Tx.Scrub].
 func (e *Engine) PruneTasks(ctx context.Context, before time.Time, dryRun bool) (int, error) {
 	const pageSize = 500
 	run, pruned := e.Update, 0
@@ -128,7 +129,6 @@ func (e *Engine) PruneTasks(ctx context.Context, before time.Time, dryRun bool) 
 				if r := tx.recordOf(row); r != nil && r.Updated < before.UnixMilli() && !tx.familyLive(r) {
 					if found++; !dryRun {
 						tx.set(row.key, cell{})
-						tx.Scrub()
 					}
 				}
 			}

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"strconv"
 	"time"
 )
 
@@ -70,7 +69,7 @@ func (k *kind) create(tx *Tx, input any, opts CreateOptions) ID {
 		parent := tx.editTask(tx.parent)
 		parent.Children++
 		tallyOf(parent.ID).Edit(tx).Live++
-		r.ID, r.Salt = parent.ID+"."+ID(strconv.Itoa(parent.Children)), parent.Salt
+		r.ID, r.Salt = parent.ID.child(parent.Children), parent.Salt
 		if parent.Ending != "" {
 			tx.Fail(fmt.Errorf("durable: task %s is ending, and can create only background tasks", parent.ID))
 		} else if !r.ID.valid() {

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -67,15 +68,54 @@ func (tx *Tx) end(r *record, outcome Status, reason string) {
 	tx.settleJoin(r)
 }
 
+// abortChildren searches once for the whole tree below r, since a search costs a query and looks at
+// every task in memory.
 func (tx *Tx) abortChildren(r *record, reason string) {
-	if tx.tally(r).Live == 0 {
+	live := tx.tally(r).Live
+	if live == 0 {
 		return
 	}
-	for _, child := range tx.liveTasks(string(r.ID) + ".") {
-		if child.ID.parent() == r.ID {
-			tx.end(tx.own(child), Aborted, reason)
+	children := tx.aborting[r.ID]
+	if children == nil {
+		children = tx.runningChildren(r, live)
+	}
+	if children == nil {
+		defer tx.prepareAbort(tx.liveTasks(string(r.ID) + "."))()
+		children = tx.aborting[r.ID]
+	}
+	for _, child := range children {
+		tx.end(tx.own(child), Aborted, reason)
+	}
+}
+
+// prepareAbort groups tasks by their parent, until the function that it returns is called.
+func (tx *Tx) prepareAbort(tasks []*record) (done func()) {
+	outer := tx.aborting
+	tx.aborting = map[ID][]*record{}
+	for _, r := range tasks {
+		tx.aborting[r.ID.parent()] = append(tx.aborting[r.ID.parent()], r)
+	}
+	return func() { tx.aborting = outer }
+}
+
+// runningChildren finds the unfinished children of a small family with no search, if all are running.
+func (tx *Tx) runningChildren(r *record, live int) (children []*record) {
+	const few = 64
+	if r.Children > few || tx.s == nil {
+		return nil
+	}
+	tx.e.mu.Lock()
+	defer tx.e.mu.Unlock()
+	for n := 1; n <= r.Children; n++ {
+		id := r.ID.child(n)
+		if child := cmp.Or(tx.tasks[id], tx.s.ready[id]); child != nil && child.Status == Running {
+			children = append(children, child)
 		}
 	}
+	if len(children) < live {
+		return nil
+	}
+	return children
 }
 
 // settleJoin moves on a task that waits for its children, if they allow.
@@ -106,6 +146,7 @@ func (tx *Tx) dropTally(r *record) {
 func (tx *Tx) finish(r *record) {
 	watchers := r.Watchers
 	tx.dropTally(r)
+	tx.dropFiled(r)
 	*r = record{
 		ID: r.ID, Name: r.Name, Version: r.Version, Status: r.Ending, Phase: r.Phase, Created: r.Created,
 		details:   details{Background: r.Background, Creator: r.Creator, Reason: r.Reason},
@@ -146,7 +187,9 @@ func (tx *Tx) Abort(id ID, reason string) {
 
 // AbortScope aborts the tasks of the transaction's scope. Background tasks go on unless all is set.
 func (tx *Tx) AbortScope(reason string, all bool) {
-	for _, r := range tx.scopeTasks() {
+	tasks := tx.scopeTasks()
+	defer tx.prepareAbort(tasks)()
+	for _, r := range tasks {
 		if r.ID.parent() == "" && (all || !r.Background) {
 			tx.Abort(r.ID, reason)
 		}

@@ -23,6 +23,8 @@ func (id ID) valid() bool { return id != "" && len(id) <= maxID && plain(string(
 
 func (id ID) parent() ID { return id[:max(strings.LastIndexByte(string(id), '.'), 0)] }
 
+func (id ID) child(n int) ID { return id + "." + ID(strconv.Itoa(n)) }
+
 func (id ID) scope() string { return string(id[:max(strings.IndexByte(string(id), ':'), 0)]) }
 
 // Status is where a task is in its life.
@@ -90,6 +92,8 @@ type details struct {
 	// so a phase that runs again after a crash decides as it did before.
 	Received map[string]json.RawMessage `json:"received,omitempty"`
 	Early    map[string]json.RawMessage `json:"early,omitempty"`
+	// Filed is true once older received signals have moved to documents of their own.
+	Filed bool `json:"filed,omitempty"`
 }
 
 // placement is where a record was last put, and how it looked to watchers.

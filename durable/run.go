@@ -64,7 +64,7 @@ func (r *Run[In, Out]) Save(tx *Tx, checkpoint Phase[In, Out]) { r.w.save(tx, ch
 // Signalled fires when a signal may have arrived while the phase runs. See [Signal.Take].
 func (r *Run[In, Out]) Signalled() <-chan struct{} { return r.w.signalled() }
 
-func (r *Run[In, Out]) received(name string) []byte { return r.w.record.Received[name] }
+func (r *Run[In, Out]) received(name string) []byte { return r.w.received(name) }
 
 func (w *worker) view(ctx context.Context, fn func(tx *Tx) error) error {
 	return w.e.View(ctx, func(tx *Tx) error { return fn(tx.In(w.record.ID.scope())) })

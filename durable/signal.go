@@ -97,7 +97,7 @@ func (s Signal[T]) Arrived(tx *Tx) bool {
 		r = tx.own(r)
 		tx.watchEnd(r, s.name)
 	}
-	return r != nil && (r.Received[s.name] != nil || r.Early[s.name] != nil)
+	return r != nil && (r.Early[s.name] != nil || tx.received(r, s.name) != nil)
 }
 
 // Take returns the value of a signal that has [Signal.Arrived] and forgets it, so that the same
@@ -106,23 +106,31 @@ func (s Signal[T]) Take(tx *Tx) (value T, ok bool) {
 	if !s.Arrived(tx) {
 		return value, false
 	}
-	r := tx.editTask(tx.parent)
-	raw := r.Received[s.name]
-	if raw == nil {
-		raw = r.Early[s.name]
-	}
-	delete(r.Received, s.name)
-	delete(r.Early, s.name)
-	if err := json.Unmarshal(raw, &value); err != nil {
+	if err := json.Unmarshal(tx.takeSignal(s.name), &value); err != nil {
 		tx.Fail(fmt.Errorf("%w: %s: %w", ErrBadSignal, s.name, err))
 	}
 	return value, true
 }
 
+func (tx *Tx) takeSignal(name string) []byte {
+	r := tx.editTask(tx.parent)
+	raw := tx.received(r, name)
+	if raw == nil {
+		raw = r.Early[name]
+	}
+	delete(r.Received, name)
+	delete(r.Early, name)
+	if r.Filed {
+		filedSignal(r.ID, name).delete(tx)
+	}
+	return raw
+}
+
 // ForgetSignals drops every signal that the committing task holds.
 func (tx *Tx) ForgetSignals() {
-	if r := tx.task(tx.parent); r != nil && len(r.Received)+len(r.Early) > 0 {
+	if r := tx.task(tx.parent); r != nil && (len(r.Received)+len(r.Early) > 0 || r.Filed) {
 		r = tx.own(r)
+		tx.dropFiled(r)
 		r.Received, r.Early = nil, nil
 	}
 }
@@ -158,7 +166,7 @@ func (tx *Tx) signal(to ID, name string, value []byte) {
 
 func (tx *Tx) deliver(to ID, name string, value []byte) {
 	r := tx.task(to)
-	if r.Status.Ended() || r.Early[name] != nil || r.Received[name] != nil {
+	if r.Status.Ended() || r.Early[name] != nil || tx.received(r, name) != nil {
 		return
 	}
 	r = tx.own(r)
@@ -194,7 +202,11 @@ func (tx *Tx) watchEnd(r *record, signal string) {
 func (tx *Tx) settleAwait(r *record) {
 	arrived := false
 	for _, name := range r.Awaits {
-		if value := r.Early[name]; value != nil {
+		value := r.Early[name]
+		if value == nil {
+			value = tx.received(r, name)
+		}
+		if value != nil {
 			if r.Received == nil {
 				r.Received = map[string]json.RawMessage{}
 			}
@@ -204,6 +216,7 @@ func (tx *Tx) settleAwait(r *record) {
 	}
 	if arrived {
 		maps.DeleteFunc(r.Early, func(name string, _ json.RawMessage) bool { return r.Received[name] != nil })
+		tx.fileOldSignals(r)
 		tx.makeReady(r)
 	}
 }

@@ -43,6 +43,8 @@ type state struct {
 	tasks   map[ID]*record // this transaction's own copies, which are also in changes.tasks
 	logs    map[string]int64
 	timer   int64
+	// aborting holds the unfinished children of each task in the tree that is being aborted.
+	aborting map[ID][]*record
 }
 
 func (e *Engine) newTx(ctx context.Context, s *session, scope string) *Tx {

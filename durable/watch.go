@@ -3,6 +3,7 @@ package durable
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/perdure/perdure/storage"
@@ -124,14 +125,36 @@ func (w *Watcher) addRange(r storage.Range) {
 func (ws *watches) notify(c *changes) {
 	switch {
 	case len(ws.all) == 0:
-	case len(c.clears) > 0:
-		ws.pokeAll()
+	case len(c.clears) > 0 && !c.clearsOnlyDocuments():
+		ws.pokeAll() // the topics of tasks and logs are not their keys
 	default:
+		ws.pokeCleared(c)
 		for key := range c.cells {
 			ws.poke(key)
 		}
 		for _, topic := range c.topics {
 			ws.poke(topic)
+		}
+	}
+}
+
+func (c *changes) clearsOnlyDocuments() bool {
+	documents := storage.Prefix(documentPrefix)
+	return documents.Start <= c.clears[0].Start && c.clears[len(c.clears)-1].End <= documents.End
+}
+
+func (ws *watches) pokeCleared(c *changes) {
+	if len(c.clears) == 0 {
+		return
+	}
+	for w := range ws.all {
+		touched := slices.ContainsFunc(w.topics, c.cleared)
+		for _, r := range w.ranges {
+			overlapping, _ := c.clearsIn(r)
+			touched = touched || len(overlapping) > 0
+		}
+		if touched {
+			w.poke()
 		}
 	}
 }
