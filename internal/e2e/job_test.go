@@ -29,7 +29,8 @@ type job struct {
 	calls           []scripted.Step
 	results         []string
 	commands, edits int
-	padding         string
+	// marks is what the commands write, if each runs once.
+	marks, padding string
 	// The last call that the model may give, that it has given, and that it has been asked for.
 	allowed, given, reached atomic.Int64
 }
@@ -51,7 +52,9 @@ func newJob(s storm) *job {
 		edit()
 	}
 	for ; !s.atWrites && j.commands < max(s.kills*3/10, 2); j.commands++ {
-		j.calls = append(j.calls, bash(fmt.Sprintf("echo %d >>started; sleep 0.08; echo %[1]d >>effects; echo result %[1]d", j.commands)))
+		const command = "echo '<%d>' >>started; until [ -e end%[1]d ]; do sleep 0.02; done; echo '<%[1]d>' >>effects; echo result %d"
+		j.marks += fmt.Sprintf("<%d>\n", len(j.calls))
+		j.calls = append(j.calls, bash(fmt.Sprintf(command, len(j.calls), j.commands)))
 		if j.results = append(j.results, fmt.Sprintf("result %d\n", j.commands)); j.commands%2 == 1 {
 			edit()
 		}

@@ -40,6 +40,16 @@ type target interface {
 	finish() *space
 }
 
+// moment is what the random delay before a kill is counted from, so that kills fall in every part
+// of a call on a machine of any speed. If it has passed, the delay counts from the restart.
+type moment int
+
+const (
+	afterReply moment = iota
+	afterStart
+	afterEffect
+)
+
 // storm is one line of the table of storms.
 type storm struct {
 	name string
@@ -53,14 +63,14 @@ type storm struct {
 func TestKillStorm(t *testing.T) {
 	t.Parallel()
 	for _, s := range []storm{
-		{"durable-object", 100, 150, false, hostTarget(durableObject)},
-		{"runner", 100, 150, false, runnerTarget},
-		{"run", 100, 200, false, commandTarget},
-		{"chromium", 3, 50, false, hostTarget(chromium)},
-		{"d1", 3, 30, false, hostTarget(d1)},
-		{"node", 10, 120, false, hostTarget(node)},
-		{"wazero", 5, 50, false, hostTarget(wazero)},
-		{"serve", 20, 150, false, hostTarget(native)},
+		{"durable-object", 100, 100, false, hostTarget(durableObject)},
+		{"runner", 100, 200, false, runnerTarget},
+		{"run", 100, 250, false, commandTarget},
+		{"chromium", 3, 20, false, hostTarget(chromium)},
+		{"d1", 3, 15, false, hostTarget(d1)},
+		{"node", 10, 65, false, hostTarget(node)},
+		{"wazero", 5, 20, false, hostTarget(wazero)},
+		{"serve", 20, 230, false, hostTarget(native)},
 		{"run-in-writes", 12, 50, true, commandTarget},
 		{"runner-in-writes", 12, 50, true, runnerTarget},
 	} {
@@ -86,21 +96,41 @@ func (s storm) blow(t *testing.T) {
 		return len(temporary) > 0
 	}
 
+	// Each command runs until the storm lets it end.
+	endCommands := func(through int64) {
+		for call := range through + 1 {
+			require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(file), fmt.Sprint("end", call)), nil, 0o600))
+		}
+	}
+
 	var inCommand, inWrite int
+	var aim moment
 	for kill := range s.kills {
 		// The model holds each call back until its share of the kills, so that all of them fall in the job.
 		call := int64(1 + kill*(len(j.calls)-1)/s.kills)
-		j.allowed.Store(call)
+		if j.allowed.Swap(call) != call {
+			aim = afterReply
+			endCommands(call - 1)
+		}
+		if aim = max(aim, moment(random.IntN(3))); s.atWrites {
+			aim = afterStart
+		}
+		j.await(t, func() bool { return j.given.Load() >= call })
+		if aim == afterEffect {
+			endCommands(call)
+		}
+		j.await(t, func() bool {
+			mark := fmt.Sprintf("<%d>", call)
+			return aim == afterReply || j.reached.Load() > call || strings.Contains(r.read("effects"), mark) ||
+				aim == afterStart && (writing() || strings.Contains(r.read("started"), mark))
+		})
 		aside := make(chan struct{})
 		go func() { defer close(aside); victim.meanwhile(kill) }()
-		j.await(t, func() bool { return j.given.Load() >= call })
+		longest := time.Millisecond << random.IntN(8)
 		if s.atWrites {
-			j.await(t, func() bool { return writing() || j.reached.Load() > call })
-			time.Sleep(time.Duration(random.Int64N(int64(3 * time.Millisecond))))
-		} else {
-			// Short delays fall among the commits and the dispatch, and long ones in a command or after it.
-			time.Sleep(time.Duration(random.Int64N(int64(4*time.Millisecond) << random.IntN(6))))
+			longest = 3 * time.Millisecond
 		}
+		time.Sleep(time.Duration(random.Int64N(int64(longest))))
 		victim.kill()
 		<-aside
 		if writing() {
@@ -113,18 +143,16 @@ func (s storm) blow(t *testing.T) {
 		victim.restart()
 	}
 	j.allowed.Store(int64(len(j.calls)))
+	endCommands(int64(len(j.calls)))
 	done := victim.finish()
 
-	var effects strings.Builder
-	for i := range j.commands {
-		fmt.Fprintln(&effects, i)
-	}
 	require.Equal(t, j.results, done.texts("c", core.KindTool), "each call has one result, and it is the real one")
-	require.Equal(t, effects.String(), r.read("started"))
-	require.Equal(t, effects.String(), r.read("effects"))
+	require.Equal(t, j.marks, r.read("started"))
+	require.Equal(t, j.marks, r.read("effects"))
 	require.True(t, r.read("file") == j.content(j.edits), "an edit was lost or doubled")
 	require.False(t, writing(), "a temporary file was left")
 	require.True(t, inWrite > 0 || !s.atWrites, "no kill fell inside a write")
+	require.True(t, inCommand > 0 || s.atWrites || s.kills < 20, "no kill fell inside a command")
 	t.Logf("seed %d: %d kills, %d of them in a command and %d in a write; %d commands and %d edits, each once and with its real result",
 		*seed, s.kills, inCommand, inWrite, j.commands, j.edits)
 }
@@ -152,6 +180,7 @@ func runnerTarget(r *rig) target {
 
 func (s *served) begin() {
 	s.job = s.send("c", core.Input{Text: jobText})
+	s.acknowledged["first"] = s.send("aside", core.Input{Text: "first"})
 	if s.Kind == hosttest.D1 {
 		go trigger(s.t.Context(), &hosttest.Host{URL: s.URL})
 	}
@@ -179,7 +208,6 @@ func (s *served) finish() *space {
 	}
 	texts := s.texts("aside", core.KindUser)
 	require.Len(s.t, slices.Compact(slices.Sorted(slices.Values(texts))), len(texts), "a message was doubled")
-	require.NotEmpty(s.t, s.acknowledged)
 	s.t.Logf("%d messages were acknowledged among the kills, and each was answered", len(s.acknowledged))
 	return s.space
 }
