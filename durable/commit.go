@@ -215,7 +215,10 @@ func (e *Engine) flush(s *session, c *changes) {
 	if e.session != s {
 		return
 	}
-	e.failures, e.wake = 0, c.wake
+	if e.fault != nil {
+		e.watches.pokeAll() // it was shown with each running task
+	}
+	e.failures, e.fault, e.wake = 0, nil, c.wake
 	for _, r := range c.tasks {
 		e.schedule(s, r)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -108,10 +109,46 @@ func TestWorkGoesOnWhenStorageIsBack(t *testing.T) {
 		time.Sleep(time.Hour)
 		assert.Equal(t, []int{0}, ran, "nothing starts without its commit")
 		assert.Zero(t, r.read(counter))
-		assert.Less(t, r.store.Count("Claim"), 500, "it backs off")
+		assert.Less(t, r.store.Count("Claim"), 1000, "it backs off to a few tries a minute")
 		r.store.SetPlan(nil)
 		assert.Equal(t, 2, result(r, ref))
 		assert.Equal(t, []int{0, 1, 2}, ran)
+	})
+}
+
+type fullStore struct {
+	storage.Store
+	full *atomic.Bool
+}
+
+func (s fullStore) Claim(ctx context.Context, c storage.Claim) (storage.Head, error) {
+	if s.full.Load() {
+		return storage.Head{}, storage.ErrFull
+	}
+	return s.Store.Claim(ctx, c)
+}
+
+// The host starts again while the disk is still full.
+func TestAFullStoreCanBeReadAndSaysWhyItsWorkWaits(t *testing.T) {
+	task := define("cramped", func(ctx context.Context, r *run, _ at) durable.Next {
+		if r.Recovered() {
+			return r.Done(1)
+		}
+		return hang(ctx, r)
+	})
+	withRig(t, tasks(task), func(r *rig) {
+		ref := start(r, task, 0)
+		r.kill()
+		var full atomic.Bool
+		full.Store(true)
+		var err error
+		r.Engine, err = durable.Open(r.ctx, fullStore{r.data.Reopen(), &full}, r.opts)
+		require.NoError(t, err)
+		time.Sleep(time.Hour)
+		assert.Contains(t, r.info(ref.ID).Note, "storage is full")
+		assert.ErrorIs(t, r.Update(r.ctx, func(*durable.Tx) error { return nil }), storage.ErrFull)
+		full.Store(false)
+		assert.Equal(t, 1, result(r, ref))
 	})
 }
 

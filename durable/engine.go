@@ -97,6 +97,7 @@ type Engine struct {
 	session  *session // nil while the store is not claimed
 	broken   *session // the last session, if it failed and no claim has succeeded since
 	failures int      // of the store, since the last commit that landed
+	fault    error    // the latest of them
 	wake     storage.Wake
 	alarm    alarm
 	watches  watches
@@ -146,7 +147,10 @@ func (e *Engine) Start(ctx context.Context) error {
 	} else if err = e.own(ctx); err == nil {
 		err = e.drainInbox(ctx)
 	}
-	if err != nil {
+	if errors.Is(err, storage.ErrFull) {
+		e.awaitRoom(err)
+		return nil
+	} else if err != nil {
 		_ = e.Close() // the first error is the one that explains
 	}
 	return err

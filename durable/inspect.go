@@ -60,6 +60,8 @@ func (tx *Tx) describe(r *record) TaskInfo {
 		info.Status, info.Reason = Blocked, err.Error()
 	} else if tx.s != nil && tx.s.blocked[r.ID] != "" {
 		info.Status, info.Reason = Blocked, tx.s.blocked[r.ID]
+	} else if r.Status == Running && tx.e.fault != nil {
+		info.Note = "trying again: " + tx.e.fault.Error()
 	}
 	return info
 }

@@ -67,10 +67,11 @@ func (e *Engine) claim(ctx context.Context) (*session, error) {
 	e.mu.Lock()
 	broken := e.broken
 	e.mu.Unlock()
-	if broken != nil {
+	renew := broken != nil && broken.ctx != nil // one with no context never had the store
+	if renew {
 		broken.drain(ctx)
 	}
-	head, err := e.store.Claim(ctx, storage.Claim{Owner: e.owner, Renew: broken != nil})
+	head, err := e.store.Claim(ctx, storage.Claim{Owner: e.owner, Renew: renew})
 	switch {
 	case errors.Is(err, storage.ErrFenced):
 		return nil, e.depose(err)
@@ -171,7 +172,7 @@ func (e *Engine) fail(s *session, err error) error {
 		e.disarm()
 		e.watches.pokeAll()
 		if !fenced {
-			e.broken = s
+			e.broken, e.fault = s, err
 			go e.reopen(s)
 		}
 	}
@@ -181,6 +182,17 @@ func (e *Engine) fail(s *session, err error) error {
 	}
 	e.log.Error("storage failed; reloading", "error", err)
 	return err
+}
+
+// awaitRoom leaves a store that is too full to be claimed open for reading, and keeps trying.
+func (e *Engine) awaitRoom(err error) {
+	e.log.Error("the store is full; its work waits", "error", err)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.session == nil && e.broken == nil {
+		e.broken, e.fault = &session{}, err
+		go e.reopen(e.broken)
+	}
 }
 
 // reopen claims the store again, with growing pauses, until this or another caller succeeds.
