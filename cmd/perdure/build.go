@@ -21,7 +21,7 @@ func buildCommand(inv *cli.Invocation) *cobra.Command {
 agent.wasm, and around it worker/ (Durable Objects), worker-d1/ and browser/. A wrangler.jsonc that
 is there already is kept.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			dir, err := filepath.Abs(projectIn(args))
+			dir, err := project.Find(projectIn(args))
 			if err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/perdure/perdure/internal/cli"
 	"github.com/perdure/perdure/internal/devserver"
+	"github.com/perdure/perdure/internal/project"
 )
 
 func devCommand(inv *cli.Invocation) *cobra.Command {
@@ -21,7 +22,11 @@ print a link that signs in to its web UI. It is built again when its sources cha
 and runs carry over. Its tools act under DIR/.perdure, or in --workspace. With no model set, a
 scripted one answers. Wrangler is fetched with npm if none that is new enough is installed.`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			d, err := inv.Develop(projectIn(args))
+			dir, err := project.Find(projectIn(args))
+			if err != nil {
+				return err
+			}
+			d, err := inv.Develop(dir)
 			if err != nil {
 				return err
 			}

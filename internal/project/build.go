@@ -16,13 +16,21 @@ import (
 	"github.com/perdure/perdure/workers"
 )
 
+// Find returns the absolute path of an agent's folder.
+func Find(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	files, err := os.ReadDir(dir)
+	if err == nil && !slices.ContainsFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) == ".go" }) {
+		err = fmt.Errorf("%s holds no Go files; to start an agent, run: perdure new DIR", dir)
+	}
+	return dir, err
+}
+
 // Compile returns the module of the agent whose main package is in dir.
 func Compile(ctx context.Context, dir string) ([]byte, error) {
-	if files, err := os.ReadDir(dir); err != nil {
-		return nil, err
-	} else if !slices.ContainsFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) == ".go" }) {
-		return nil, fmt.Errorf("%s holds no Go files; to start an agent, run: perdure new DIR", dir)
-	}
 	temp, err := os.MkdirTemp("", "perdure-build-")
 	if err != nil {
 		return nil, err

@@ -88,7 +88,7 @@ func TestTheStockAgentBuildsLikeAnyOther(t *testing.T) {
 
 func TestWhatIsNoAgentIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	_, err := Compile(t.Context(), dir)
+	_, err := Find(dir)
 	assert.ErrorContains(t, err, "perdure new")
 	_, err = Compile(t.Context(), write(t, dir, map[string]string{"go.mod": "module a\ngo 1.26\n", "a.go": "package main\nfunc main() {}\n"}))
 	assert.ErrorContains(t, err, "perdure.App")
