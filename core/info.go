@@ -83,11 +83,11 @@ func (s *Space) describe(tx *durable.Tx, rec *conversationRecord) ConversationIn
 
 func (s *Space) describeFully(tx *durable.Tx, rec *conversationRecord) ConversationInfo {
 	info := s.describe(tx, rec)
-	info.LastEntry = tx.In(rec.ID).LogEnd()
 	if last, ok := submissionDocs.At(rec.Last).Get(tx); ok && rec.Last != "" {
 		described := describeSubmission(tx, rec.Last, &last, rec)
 		info.Last, described.Questions = &described, nil
 	}
+	info.LastEntry = tx.In(rec.ID).LogEnd() // after the statuses, so that it includes what they tell of
 	info.Queue = rec.queuedIDs(tx)
 	info.Questions = questionsOf(tx, rec)
 	if st := stateOf(runTask.Checkpoint(tx, rec.Run)); st != nil {

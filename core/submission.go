@@ -70,15 +70,31 @@ func (info *SubmissionInfo) outcome() (string, error) {
 }
 
 func describeSubmission(tx *durable.Tx, id string, sub *submissionRecord, conv *conversationRecord) SubmissionInfo {
+	status, reason := submissionStatus(tx, id, sub, *conv)
 	info := SubmissionInfo{
-		ID: id, Conversation: sub.Conversation, Status: sub.Status, Reason: sub.Reason,
+		ID: id, Conversation: sub.Conversation, Status: status, Reason: reason,
 		Entry: sub.Entry, AnswerEntry: sub.Answer, Created: fromMillis(sub.Created), Ended: fromMillis(sub.Ended),
 	}
 	if sub.Status == Running {
-		info.Status, info.Reason = runStatus(tx, conv)
 		info.Questions = questionsOf(tx, conv)
 	}
 	return info
+}
+
+// submissionStatus reads sub again before it calls a run lost. Beside another owner, reads are not
+// one snapshot, so the run may have ended or moved since sub was read.
+func submissionStatus(tx *durable.Tx, id string, sub *submissionRecord, conv conversationRecord) (Status, string) {
+	const looks = 3
+	for look := 1; sub.Status == Running; look++ {
+		conv.Run = sub.Run
+		if status, reason := runStatus(tx, &conv); status != Failed || look == looks {
+			return status, reason
+		}
+		if again, ok := submissionDocs.At(id).Get(tx); ok {
+			*sub = again
+		}
+	}
+	return sub.Status, sub.Reason
 }
 
 // Read is [Submission.Info] as part of a transaction.
