@@ -22,7 +22,9 @@ var place = env.Place{Address: "virtual", Journal: "space"}
 type environment struct{ ledger.Ledger }
 
 // New returns the workspace of the engine's space, which all of its conversations share.
-func New(engine *durable.Engine) env.Env { return environment{ledger.Ledger{Engine: engine, Place: place}} }
+func New(engine *durable.Engine) env.Env {
+	return environment{ledger.Ledger{Engine: engine, Place: place}}
+}
 
 func (environment) Info(context.Context) (env.Info, error) {
 	return env.Info{Place: place, Sandbox: env.SandboxNone}, nil
