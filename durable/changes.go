@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/storage"
@@ -77,9 +78,22 @@ func (c *changes) clearsIn(r storage.Range) ([]storage.Range, int) {
 
 func (c *changes) set(key string, v cell) {
 	if c.cells == nil {
-		c.cells = map[string]cell{}
+		c.cells = spareCells.Get().(map[string]cell)
 	}
 	c.cells[key] = v
+}
+
+// spareCells holds emptied maps. Making one for each transaction was most of what a step allocated.
+var spareCells = sync.Pool{New: func() any { return map[string]cell{} }}
+
+// recycle gives up the cells of changes that nothing reads any more.
+func (c *changes) recycle() {
+	const largestSpare = 8
+	if c.cells != nil && len(c.cells) <= largestSpare {
+		clear(c.cells)
+		spareCells.Put(c.cells)
+	}
+	c.cells = nil
 }
 
 func (c *changes) clear(r storage.Range) {

@@ -3,6 +3,7 @@ package durable
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 
 	"github.com/perdure/perdure/storage"
@@ -117,6 +118,7 @@ func (e *Engine) stage(ctx context.Context, s *session, scope string, fn func(tx
 	c := &tx.changes
 	if s.pending != nil {
 		s.pending.merge(c)
+		c.recycle()
 		return s, s.pending, false, nil
 	}
 	c.done = make(chan struct{})
@@ -207,10 +209,11 @@ func (e *Engine) flush(s *session, c *changes) {
 	defer e.mu.Unlock()
 	// Before any phase is cancelled, so that its own commit is never reported as cancelled.
 	close(c.done)
-	s.flushing, s.pending = s.pending, nil
-	if s.flushing != nil {
+	defer c.recycle()
+	if s.flushing = nil; s.pending != nil {
+		s.flushing = &changes{} // keeps others from leading a flush meanwhile
 		s.active.Add(1)
-		go e.flush(s, s.flushing)
+		go e.flushPending(s)
 	}
 	if e.session != s {
 		return
@@ -225,6 +228,17 @@ func (e *Engine) flush(s *session, c *changes) {
 	e.watches.notify(c)
 	e.arm()
 	e.notifyIdle()
+}
+
+// flushPending first lets the goroutines that are ready add to the batch, since few large commits
+// cost less than many small ones.
+func (e *Engine) flushPending(s *session) {
+	runtime.Gosched()
+	e.mu.Lock()
+	c := s.pending
+	s.flushing, s.pending = c, nil
+	e.mu.Unlock()
+	e.flush(s, c)
 }
 
 // commit rides out a passing fault. A batch that reported an error may have landed or may land

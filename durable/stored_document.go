@@ -46,14 +46,15 @@ func (d *document) vary() *documentKind {
 	return &own
 }
 
-func (d document) prefix(tx *Tx) string {
-	if d.shared {
-		return documentPrefix + "/" + d.name + "/"
-	}
-	return documentPrefix + tx.scope + "/" + d.name + "/"
-}
+func (d document) prefix(tx *Tx) string { return document{documentKind: d.documentKind}.storageKey(tx) }
 
-func (d document) storageKey(tx *Tx) string { return d.prefix(tx) + escape(d.key) }
+func (d document) storageKey(tx *Tx) string {
+	scope := tx.scope
+	if d.shared {
+		scope = ""
+	}
+	return documentPrefix + scope + "/" + d.name + "/" + escape(d.key)
+}
 
 // edited returns the value that the transaction is editing, which has the type of like, or nil.
 func (d document) edited(tx *Tx, key string, like any) any {
