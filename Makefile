@@ -10,7 +10,7 @@ export CLOUDFLARE_CF_FETCH_ENABLED := false
 
 NPM := node_modules/.package-lock.json
 
-.PHONY: bench build dist demo test test-live storm soak lint lint-go lint-js bundles fresh chromium clean
+.PHONY: bench bench-scale build dist demo test test-live storm soak lint lint-go lint-js bundles fresh chromium clean
 
 ## build: the command, the stock agent's module, the Worker and the static site, in dist/
 build: $(NPM)
@@ -46,6 +46,17 @@ soak:
 bench: chromium
 	sh bench/setup.sh .tools/bench
 	cd .tools/bench && node_modules/.bin/node perdure/compare.js '$(CASES)'
+
+## bench-scale: each feature at ten times a usual size; a growth of 10 is linear. It needs ripgrep.
+bench-scale: $(NPM)
+	@mkdir -p .tools; once='go test -p 1 -run ^$$ -timeout 20m -benchtime'; { \
+		$$once 1x -bench 'Go$$|HTTP|Command|D1|Gigabyte|List10000' ./internal/scale ./internal/archive ./api && \
+		$$once 1x -bench Search/^100000- ./tools/recall && \
+		$$once 3x -bench Grep ./runner && \
+		$$once 50x -bench 'True|500Watchers' ./runner ./api; \
+	} > .tools/scale.txt || { cat .tools/scale.txt; exit 1; }
+	@awk '$$4 == "ns/op" { sub(/^Benchmark/, "", $$1); sub(/-[0-9]+$$/, "", $$1); printf "%-44s %9.1f ms", $$1, $$3 / 1e6; \
+		for (i = 5; i < NF; i += 2) printf "  %s %g", $$(i + 1), $$i; print "" }' .tools/scale.txt
 
 ## lint: formatting, static checks and types, and that the committed bundles match their sources
 lint: lint-go lint-js fresh

@@ -56,7 +56,7 @@ func (w *worker) received(name string) []byte {
 	if value := w.record.Received[name]; value != nil || !w.record.Filed {
 		return value
 	}
-	value, err := w.e.store.Get(w.ctx, filedSignal(w.record.ID, name).storageKey(nil))
+	value, err := w.e.store.Get(w.ctx, filedSignal(w.record.ID, name).keyIn(""))
 	if value != nil {
 		_, _, value, err = splitDocument(value)
 	}

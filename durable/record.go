@@ -229,6 +229,9 @@ func (tx *Tx) task(id ID) *record {
 		}
 		prefixes = []string{waitingPrefix, endedPrefix}
 	}
+	if row, ok := tx.readAhead(id); ok {
+		return tx.recordOf(row)
+	}
 	for _, prefix := range prefixes {
 		key := prefix + string(id)
 		if v := tx.get(key); !v.absent() {

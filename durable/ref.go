@@ -73,6 +73,22 @@ func (tx *Tx) lookUp(parent ID, ids []ID) []*record {
 	return records
 }
 
+// readAhead serves a view that asks for many tasks, such as a list of conversations, from a few
+// pages of the unfinished ones. One by one, they would use up the queries of a D1 invocation.
+func (tx *Tx) readAhead(id ID) (keyed, bool) {
+	const few, most = 16, 2048
+	if tx.lookups++; tx.lookups == few && tx.readOnly {
+		watcher := tx.watcher
+		tx.watcher, tx.ahead = nil, map[ID]keyed{} // it follows the tasks that are asked for, not all of these
+		for _, row := range tx.scan(storage.Scan{Range: storage.Range{Start: readyPrefix, End: waitingPrefix + "~"}, Limit: most}) {
+			tx.ahead[ID(row.key[len(readyPrefix):])] = row
+		}
+		tx.watcher = watcher
+	}
+	row, ok := tx.ahead[id]
+	return row, ok
+}
+
 // Wait returns the task's result once it has ended. Cancelling ctx ends the wait, not the task.
 func (ref Ref[Out]) Wait(ctx context.Context, v Viewer) (out Out, err error) {
 	var outcome error

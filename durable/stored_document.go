@@ -48,8 +48,9 @@ func (d *document) vary() *documentKind {
 
 func (d document) prefix(tx *Tx) string { return document{documentKind: d.documentKind}.storageKey(tx) }
 
-func (d document) storageKey(tx *Tx) string {
-	scope := tx.scope
+func (d document) storageKey(tx *Tx) string { return d.keyIn(tx.scope) }
+
+func (d document) keyIn(scope string) string {
 	if d.shared {
 		scope = ""
 	}

@@ -45,6 +45,9 @@ type state struct {
 	timer   int64
 	// aborting holds the unfinished children of each task in the tree that is being aborted.
 	aborting map[ID][]*record
+	// lookups counts the tasks that a view has asked for, and ahead holds those that it read in one go.
+	lookups int
+	ahead   map[ID]keyed
 }
 
 func (e *Engine) newTx(ctx context.Context, s *session, scope string) *Tx {

@@ -40,7 +40,6 @@ func BenchmarkGo(b *testing.B) {
 			b.ReportMetric(float64(10*w.usual), "size")
 			b.ReportMetric(milliseconds(large.processor), "cpu-ms")
 			b.ReportMetric(float64(large.processor)/float64(usual.processor), "growth")
-			b.ReportMetric(float64(large.moved)/float64(usual.moved), "growth-in-bytes")
 		})
 	}
 }

@@ -74,10 +74,11 @@ func (m meter) Commit(ctx context.Context, epoch storage.Epoch, b *storage.Batch
 type rig struct {
 	testing.TB
 	counts
-	ctx   context.Context
-	store func() storage.Store
-	agent core.Agent
-	space *core.Space
+	ctx    context.Context
+	store  func() storage.Store
+	agent  core.Agent
+	shared bool
+	space  *core.Space
 	// skipped is how far the space's clock is ahead.
 	skipped atomic.Int64
 }
@@ -89,7 +90,6 @@ func newRig(tb testing.TB, store func() storage.Store) *rig {
 
 // open starts the space anew. The model makes the calls in its first reply, and otherwise says "done".
 func (r *rig) open(calls ...scripted.Step) {
-	r.close()
 	m := scripted.New(scripted.Func(func(_ context.Context, req scripted.Request) scripted.Step {
 		if len(calls) > 0 && req.Last(model.Assistant).Role == "" {
 			return scripted.Parallel(calls...)
@@ -101,10 +101,11 @@ func (r *rig) open(calls ...scripted.Step) {
 }
 
 func (r *rig) openWith(m model.Model) {
+	r.close()
 	var err error
 	r.space, err = core.Open(r.ctx, core.Config{
 		Agent: r.agent, Store: meter{r.store(), &r.counts}, Models: core.OneModel(m),
-		Engine: durable.Options{Now: func() time.Time { return time.Now().Add(time.Duration(r.skipped.Load())) }},
+		Engine: durable.Options{Shared: r.shared, Now: func() time.Time { return time.Now().Add(time.Duration(r.skipped.Load())) }},
 	})
 	require.NoError(r, err)
 }

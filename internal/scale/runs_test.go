@@ -26,6 +26,7 @@ func (r *rig) gated() (release func()) {
 		}
 		return scripted.Say("done")
 	}))
+	m.Forget, m.ContextWindow = true, 1<<28
 	r.openWith(unread{m})
 	return func() { close(gate) }
 }
@@ -76,7 +77,7 @@ func questions(name string, maxRuns int) workload {
 
 var pendingQuestions, questionsUnderMaxRuns = questions("questions", 0), questions("questions-under-max-runs", 4)
 
-var parallelCalls = workload{"parallel-calls", 12, func(r *rig, n int) func() {
+var parallelCalls = workload{"parallel-calls-in-10-runs", 12, func(r *rig, n int) func() {
 	call := r.tool("work", func(ctx context.Context, call *core.Call) (string, error) {
 		return core.Step(ctx, call, "one", func() (string, error) { return strings.Repeat("result ", 300), nil })
 	})

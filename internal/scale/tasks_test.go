@@ -114,7 +114,7 @@ func (race) Run(_ context.Context, r *taskRun) durable.Next {
 	})
 }
 
-var races = workload{"races-between-children", 1000, func(r *rig, n int) func() {
+var races = workload{"races-between-children", 300, func(r *rig, n int) func() {
 	r.agent.Tasks = []durable.Definition{raceTask, finishTask}
 	r.open()
 	return func() {
