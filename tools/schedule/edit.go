@@ -13,7 +13,7 @@ import (
 
 // check fills in a spec's defaults and returns its timing.
 func (s *scheduler) check(spec *Spec, origin string, now time.Time) (timing, error) {
-	spec.Zone, spec.Conversation = cmp.Or(spec.Zone, s.Zone, "UTC"), cmp.Or(spec.Conversation, "schedule-"+spec.Name)
+	spec.Zone, spec.Conversation = cmp.Or(spec.Zone, s.Zone, "UTC"), cmp.Or(spec.Conversation, spec.ownConversation())
 	badName := func(name string) bool {
 		return len(name) > core.MaxNameBytes || strings.ContainsFunc(name, unicode.IsControl)
 	}
@@ -39,6 +39,8 @@ func (s *scheduler) check(spec *Spec, origin string, now time.Time) (timing, err
 	return t, err
 }
 
+func (spec Spec) ownConversation() string { return "schedule-" + spec.Name }
+
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", core.ErrInvalid, fmt.Sprintf(format, args...))
 }
@@ -63,6 +65,7 @@ func (s *scheduler) save(tx *durable.Tx, space *core.Space, spec Spec, origin st
 	case !exists:
 		rec.ID, rec.Created = space.Engine().NewID(), now
 	}
+	rec.Unapplied = spec.Conversation == spec.ownConversation() && (rec.Unapplied || origin == byAgent || spec.Folder != rec.Folder)
 	if rec.Spec, rec.Origin = spec, origin; origin == byAgent {
 		rec.Settings = settings
 	}

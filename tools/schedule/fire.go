@@ -63,19 +63,30 @@ func (t target) get(tx *durable.Tx) (record, bool) {
 	return rec, rec.ID == t.ID
 }
 
-// prepare gives a conversation that a firing is about to create the schedule's settings.
+// prepare gives the schedule's settings to a conversation that a firing is about to create, and to
+// its own, which may be left from an earlier schedule of that name with more rights or another folder.
 func prepare(ctx context.Context, space *core.Space, name string) error {
 	rec, err := docs.At(name).Read(ctx, space.Engine())
-	if err != nil || rec.ID == "" || rec.Settings == nil && rec.Folder == "" {
+	if err != nil || rec.ID == "" || rec.Running || rec.Settings == nil && rec.Folder == "" && !rec.Unapplied {
 		return err
 	}
 	conv := space.Conversation(rec.Conversation)
-	if _, err := conv.Info(ctx); !errors.Is(err, core.ErrNotFound) {
+	info, err := conv.Info(ctx)
+	if missing := errors.Is(err, core.ErrNotFound); !missing && (err != nil || !rec.Unapplied) {
 		return err
 	}
-	settings := *cmp.Or(rec.Settings, &core.Settings{})
+	settings := *cmp.Or(rec.Settings, &info.Settings)
 	settings.Folder = cmp.Or(rec.Folder, settings.Folder)
-	return conv.Configure(ctx, settings)
+	if err := conv.Configure(ctx, settings); err != nil || !rec.Unapplied {
+		return err
+	}
+	return space.Engine().Update(ctx, func(tx *durable.Tx) error {
+		if now, _ := docs.At(name).Get(tx); now.ID == rec.ID && now.Spec == rec.Spec {
+			now.Unapplied = false
+			docs.At(name).Set(tx, now)
+		}
+		return nil
+	})
 }
 
 // Run fires, and sleeps until the next time, in one commit. So a crash can neither lose a firing
@@ -98,6 +109,9 @@ func (tickPhase) Run(ctx context.Context, r *timerRun) durable.Next {
 		now := tx.Now()
 		if now.Before(rec.Next) { // the clock was set back
 			return r.SleepUntil(rec.Next, tickPhase{})
+		}
+		if rec.Unapplied && !rec.Running && refusal == nil { // it changed since it was prepared
+			return r.Goto(tickPhase{})
 		}
 		if rec.Skipped += t.missed(rec.Next, now); rec.Running {
 			rec.Skipped++

@@ -45,7 +45,7 @@ type Spec struct {
 	Zone string `json:"zone,omitempty"`
 	// Conversation gets the prompt. The default is "schedule-NAME".
 	Conversation string `json:"conversation,omitempty"`
-	// Folder is the [core.Settings.Folder] of that conversation, if a firing has to create it.
+	// Folder is the [core.Settings.Folder] of that conversation, if it is the schedule's own or a firing creates it.
 	Folder string `json:"folder,omitempty"`
 	// Webhook is a URL that gets the outcome of each firing.
 	Webhook string `json:"webhook,omitempty"`
@@ -111,6 +111,8 @@ type record struct {
 	Timer durable.ID `json:"timer,omitempty"`
 	// Settings are those of the conversation whose agent saved it, so that its runs get no more rights.
 	Settings *core.Settings `json:"settings,omitempty"`
+	// Unapplied is true until the schedule's own conversation has the settings and folder that were last saved.
+	Unapplied bool `json:"unapplied,omitempty"`
 	// Deliveries counts the webhooks that are being tried.
 	Deliveries int `json:"deliveries,omitempty"`
 }

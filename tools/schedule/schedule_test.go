@@ -218,6 +218,38 @@ func TestTheAgentAsksFirstAndPassesOnItsRestrictions(t *testing.T) {
 	})
 }
 
+// A schedule's conversation outlives it. One that is saved under the same name, by an agent with
+// fewer rights or for another folder, must not run with what the earlier one had.
+func TestASchedulesConversationFollowsTheLatestSave(t *testing.T) {
+	c := config()
+	c.Agent.Approvals = []core.Rule{{Tool: "*", Action: core.Allow}}
+	bubble(t, c, func(t *testing.T, r *exttest.Rig) {
+		own := r.Conversation("schedule-s")
+		firesWith := func(want core.Settings) {
+			t.Helper()
+			before := do(r, "get").Firings
+			pass(time.Hour)
+			require.Equal(t, before+1, do(r, "get").Firings)
+			info, err := own.Info(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, want, info.Settings)
+		}
+		save(r, Spec{Name: "s", Prompt: "p", Every: "1h", Folder: "first"})
+		firesWith(core.Settings{Folder: "first"})
+		save(r, Spec{Name: "s", Prompt: "p", Every: "1h", Folder: "second"})
+		firesWith(core.Settings{Folder: "second"})
+
+		narrow := core.Settings{Tools: []string{"schedule"}, Folder: "third", Approvals: []core.Rule{{Tool: "bash", Action: core.Deny}}}
+		require.NoError(t, r.Conversation("a").Configure(t.Context(), narrow))
+		r.Say("a", `!schedule {"name":"s","prompt":"q","every":"1h"}`)
+		firesWith(narrow)
+
+		byHand := core.Settings{Instructions: "Be brief.", Folder: "third"}
+		require.NoError(t, own.Configure(t.Context(), byHand))
+		firesWith(byHand)
+	})
+}
+
 func TestARuleThatAllowsSchedulingDoesNotAllowAWebhook(t *testing.T) {
 	c := config()
 	c.Agent.Approvals = []core.Rule{{Tool: "*", Action: core.Allow}}
