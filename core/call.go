@@ -33,6 +33,9 @@ type Call struct {
 	steps   int
 	usedOp  bool
 	waiting *wait // on the top call, once a step has parked
+	// On the top call: how many stored steps it has gone over again, and those that it read ahead.
+	replayed int
+	ahead    map[string]stepRecord
 	// persist stores a nested call's state. The top call's goes with the phase.
 	persist func(tx *durable.Tx)
 }

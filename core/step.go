@@ -45,7 +45,7 @@ func (c *Call) loadStep(ctx context.Context, key, what string) (*step, error) {
 	s := &step{call: c, key: key}
 	if c.top.snapshot().Stepped {
 		if err := c.turn.View(ctx, func(tx *durable.Tx) error {
-			s.stepRecord, s.found = stepDocs.At(s.key).Get(tx)
+			s.stepRecord, s.found = c.top.readStep(tx, key)
 			return nil
 		}); err != nil {
 			return nil, engineError(err)
@@ -56,6 +56,26 @@ func (c *Call) loadStep(ctx context.Context, key, what string) (*step, error) {
 	}
 	s.What = what
 	return s, nil
+}
+
+// readStep reads ahead once a tool has gone over a few stored steps again. With a query for each,
+// a tool with hundreds would never get back to where it was within one D1 invocation.
+func (c *Call) readStep(tx *durable.Tx, key string) (stepRecord, bool) {
+	const few, mostBytes = 8, 4 << 20
+	if rec, ok := c.ahead[key]; ok {
+		delete(c.ahead, key)
+		return rec, true
+	}
+	rec, found := stepDocs.At(key).Get(tx)
+	if found {
+		if c.replayed++; c.replayed == few {
+			c.ahead = map[string]stepRecord{}
+			for _, item := range stepDocs.At(c.key+"-").List(tx, durable.Page{Bytes: mostBytes}) {
+				c.ahead[item.Key] = item.Value
+			}
+		}
+	}
+	return rec, found
 }
 
 // save stores the step, in one commit with whatever else change does.

@@ -84,6 +84,8 @@ type Page struct {
 	Reverse bool
 	// Limit is the most members to return; zero means all.
 	Limit int
+	// Bytes, if positive, ends the page early once about that much has been read.
+	Bytes int
 }
 
 // List returns the members whose keys start with this one's. They are in order of key, where

@@ -80,7 +80,8 @@ func (tx *Tx) readAhead(id ID) (keyed, bool) {
 	if tx.lookups++; tx.lookups == few && tx.readOnly {
 		watcher := tx.watcher
 		tx.watcher, tx.ahead = nil, map[ID]keyed{} // it follows the tasks that are asked for, not all of these
-		for _, row := range tx.scan(storage.Scan{Range: storage.Range{Start: readyPrefix, End: waitingPrefix + "~"}, Limit: most}) {
+		unfinished := storage.Range{Start: readyPrefix, End: waitingPrefix + "~"}
+		for _, row := range tx.scanUpTo(storage.Scan{Range: unfinished, Limit: most}, 2*storage.PageBytes) {
 			tx.ahead[ID(row.key[len(readyPrefix):])] = row
 		}
 		tx.watcher = watcher

@@ -158,7 +158,7 @@ func (d document) list(tx *Tx, page Page) []keyed {
 		q.Start = max(q.Start, after+"!")
 	}
 	tx.saveEditsIn(q.Range)
-	rows := tx.scan(q)
+	rows := tx.scanUpTo(q, page.Bytes)
 	for i := range rows {
 		rows[i].key, _ = url.PathUnescape(rows[i].key[len(prefix):]) // escape wrote it
 	}

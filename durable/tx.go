@@ -177,7 +177,10 @@ type keyed struct {
 
 // scan reads a range as this transaction sees it: the store under the changes not yet in it. A
 // limit of zero means all of it.
-func (tx *Tx) scan(q storage.Scan) []keyed {
+func (tx *Tx) scan(q storage.Scan) []keyed { return tx.scanUpTo(q, 0) }
+
+// scanUpTo also ends once it has read that many bytes, unless they are zero.
+func (tx *Tx) scanUpTo(q storage.Scan, bytes int) []keyed {
 	if tx.err != nil {
 		return nil
 	}
@@ -192,7 +195,7 @@ func (tx *Tx) scan(q storage.Scan) []keyed {
 	over.merge(tx.changes.within(q.Range))
 
 	var rows []keyed
-	limit := q.Limit
+	limit, size := q.Limit, 0
 	if len(over.clears) > 0 {
 		q.Limit = 0
 	} else if limit > 0 {
@@ -204,7 +207,9 @@ func (tx *Tx) scan(q storage.Scan) []keyed {
 			return nil
 		}
 		if _, hidden := over.lookup(row.Key); !hidden {
-			if rows = append(rows, keyed{row.Key, cell{raw: row.Value}}); len(rows) == limit {
+			rows, size = append(rows, keyed{row.Key, cell{raw: row.Value}}), size+len(row.Value)
+			if len(rows) == limit || bytes > 0 && size >= bytes {
+				limit = len(rows)
 				break
 			}
 		}

@@ -78,3 +78,31 @@ func TestListingWaitingConversationsTakesFewQueriesOnD1(t *testing.T) {
 	}
 	assert.Less(t, queries(), freePlan)
 }
+
+func TestAToolGoesOverItsStoredStepsInFewQueriesOnD1(t *testing.T) {
+	const steps, freePlan = 200, 50
+	r, queries := d1Rig(t)
+	computed := 0
+	call := r.tool("long", func(ctx context.Context, call *core.Call) (string, error) {
+		for i := range steps {
+			value, err := core.Step(ctx, call, "count", func() (int, error) {
+				computed++
+				return i, nil
+			})
+			assert.NoError(t, err)
+			assert.Equal(t, i, value)
+		}
+		return call.Ask(ctx, "Go on?")
+	})
+	r.open(call)
+	sub := r.send(0)
+	r.idle()
+	waiting, err := r.space.Questions(r.ctx)
+	require.NoError(t, err)
+	r.open(call)
+	require.NoError(t, r.space.Answer(r.ctx, waiting[0].ID, core.Answer{Text: "Yes."}))
+	r.idle()
+	assert.Less(t, queries(), freePlan)
+	r.wait(r.space.Submission(sub.ID))
+	assert.Equal(t, steps, computed)
+}
