@@ -142,7 +142,7 @@ func (r *run) stopOperations(ctx context.Context, calls []callState) (results ma
 				mu.Lock()
 				defer mu.Unlock()
 				if err == nil && result != nil && call.Op != nil && *call.Op == b && !call.Stepped && call.Plain {
-					results[i] = ResultOf(*result)
+					results[i] = resultOf(*result)
 				} else if err != nil {
 					unreached = append(unreached, b)
 				}

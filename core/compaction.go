@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/model"
 )
 
@@ -199,7 +200,7 @@ func (compactPhase) Run(ctx context.Context, r *durable.Run[compaction, struct{}
 		case err != nil:
 			return r.Fail(err)
 		case current.Boundary == rec.Boundary: // or a reset has made the summary pointless
-			appendBoundary(tx, current, KindCompaction, Boundary{Summary: excerpt(reply.Message.Text, in.Window), From: from})
+			appendBoundary(tx, current, KindCompaction, Boundary{Summary: excerpt.Ends(reply.Message.Text, in.Window), From: from})
 		}
 		return r.Done(struct{}{})
 	})

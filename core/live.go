@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/model"
 )
 
@@ -89,7 +90,7 @@ func (ls *lives) print(id string, reply int64, key, tool, text string) {
 	}
 	call := &l.calls[i]
 	total := len(call.Output) + len(text)
-	call.Output = tail(call.Output+tail(text, liveOutputBytes), liveOutputBytes)
+	call.Output = excerpt.Last(call.Output+excerpt.Last(text, liveOutputBytes), liveOutputBytes)
 	call.Offset += int64(total - len(call.Output))
 	ls.poke(id)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/excerpt"
 )
 
 // The pause between saves doubles, so that the rows of a long answer do not grow with its tokens.
@@ -71,6 +72,6 @@ func (r *run) abandonPartial(tx *durable.Tx, text string) {
 		}
 	}
 	if text != "" {
-		appendData(tx, KindAbandoned, head(text, MaxMessageBytes/8))
+		appendData(tx, KindAbandoned, excerpt.Cut(text, MaxMessageBytes/8))
 	}
 }

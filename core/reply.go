@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/model"
 )
 
@@ -78,7 +79,7 @@ func (x *exchange) judge(ctx context.Context) (v verdict) {
 	var problem string
 	switch x.reply.Stop {
 	case model.StopRefusal:
-		return verdict{err: fmt.Errorf("the model refused to answer: %s", head(answer.Text, 500))}
+		return verdict{err: fmt.Errorf("the model refused to answer: %s", excerpt.Cut(answer.Text, 500))}
 	case model.StopPause:
 		return verdict{again: "Continue."}
 	case model.StopLength:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/model"
 )
 
@@ -171,7 +172,7 @@ func take(tx *durable.Tx, rec *conversationRecord, id string) (sub *submissionRe
 	in, sub.Input, sub.Status = cmp.Or(sub.Input, &Input{Continue: true}), nil, Running
 	if !in.Continue {
 		raw, sub.Entry = appendMessage(tx.In(rec.ID), KindUser, in.message(), id)
-		rec.Title = cmp.Or(rec.Title, strings.Join(strings.Fields(head(in.Text, titleBytes)), " "))
+		rec.Title = cmp.Or(rec.Title, strings.Join(strings.Fields(excerpt.Cut(in.Text, titleBytes)), " "))
 	}
 	return sub, in, raw
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/model"
 )
 
@@ -231,7 +232,7 @@ func (c *Call) Invoke(ctx context.Context, tool string, args any) (Result, error
 	if c.depth() >= MaxNesting {
 		return Result{}, fmt.Errorf("%w: calls may be nested at most %d deep", ErrLimit, MaxNesting)
 	}
-	s, err := c.nextStep(ctx, "call "+head(tool, 64)+" "+digest(string(raw), 6))
+	s, err := c.nextStep(ctx, "call "+excerpt.Cut(tool, 64)+" "+digest(string(raw), 6))
 	if err != nil || s.Done {
 		return stepValue[Result](s, err)
 	}

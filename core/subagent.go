@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/excerpt"
 )
 
 // Delegation is work for a subagent: a conversation of its own, with an empty context, that shares
@@ -109,7 +110,7 @@ func (s *Space) report(tx *durable.Tx, id string, sub *submissionRecord) {
 	info, _ := s.Submission(id).Read(tx) // it was settled just now
 	text := fmt.Sprintf("The background subagent %s has ended (%s).\n\n%s", child.Name, info.Status, cmp.Or(info.Answer, info.Reason))
 	for size := reportBytes; size >= 256; size /= 4 {
-		in := &Input{Text: excerpt(text, size), RequestID: "report-" + id}
+		in := &Input{Text: excerpt.Ends(text, size), RequestID: "report-" + id}
 		if s.submit(tx, s.Conversation(child.Parent.Name), in, submissionRecord{Pool: sub.Pool}) == nil {
 			return
 		}

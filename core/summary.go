@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/model"
 )
 
@@ -37,7 +38,7 @@ func (s *Space) summaryRequest(ctx context.Context, rec *conversationRecord, in 
 			return nil, 0, err
 		}
 		if m := e.Message; m != nil {
-			passages = append(passages, passage{e.Position, m.Role, m.Tokens(), len(m.Calls) > 0, excerpt(quote(m), room)})
+			passages = append(passages, passage{e.Position, m.Role, m.Tokens(), len(m.Calls) > 0, excerpt.Ends(quote(m), room)})
 		}
 	}
 	cut := chooseCut(passages, in)
@@ -125,7 +126,7 @@ func fit(texts []string, room int) string {
 		room -= size
 	}
 	for i, text := range texts {
-		texts[i] = excerpt(text, limit)
+		texts[i] = excerpt.Ends(text, limit)
 	}
 	return strings.Join(texts, "\n\n")
 }

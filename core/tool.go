@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/model"
 )
 
@@ -128,14 +129,14 @@ func toResult(out any) (Result, error) {
 	case Result:
 		return out, nil
 	case env.Result:
-		return ResultOf(out), nil
+		return resultOf(out), nil
 	}
 	text, err := json.Marshal(out)
 	return Result{Text: string(text)}, err
 }
 
-// ResultOf turns the result of an operation into that of a call. Its details are the diff and the exit code.
-func ResultOf(r env.Result) Result {
+// resultOf turns the result of an operation into that of a call. Its details are the diff and the exit code.
+func resultOf(r env.Result) Result {
 	result := Result{Text: r.Text, Failed: r.Failed}
 	if r.Image != nil {
 		result.Images = []model.Image{{MediaType: r.MediaType, Data: r.Image}}
@@ -152,7 +153,7 @@ func ResultOf(r env.Result) Result {
 // bounded returns a result that can be stored and sent, whatever the tool gave.
 func (r Result) bounded(textBytes int) Result {
 	const maxDetails = 1 << 20
-	r.Text, r.Handoff = excerpt(r.Text, textBytes), excerpt(r.Handoff, textBytes)
+	r.Text, r.Handoff = excerpt.Ends(r.Text, textBytes), excerpt.Ends(r.Handoff, textBytes)
 	if len(r.Details) > maxDetails || r.Details != nil && !json.Valid(r.Details) {
 		r.Details = nil
 	}

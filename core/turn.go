@@ -54,13 +54,6 @@ type callState struct {
 	Reruns int   `json:"reruns,omitempty"`
 }
 
-// wait is what a parked call waits for: the first of a signal and a deadline.
-type wait struct {
-	Signal string `json:"signal,omitempty"`
-	Until  int64  `json:"until,omitempty"`
-	Note   string `json:"note"`
-}
-
 func (c *callState) operations() []binding {
 	if c.Op == nil {
 		return c.Open
@@ -239,43 +232,6 @@ func (t *turn) hasMoreToStart(ended []outcome) bool {
 	return len(t.startable(ended)) > 0
 }
 
-func (t *turn) waits() (waits []*wait) {
-	for _, call := range t.phase.Calls {
-		if call.Wait != nil {
-			waits = append(waits, call.Wait)
-		}
-	}
-	return waits
-}
-
-// unpark ends the waits that are over. That is stored by the commit that takes the signal, or
-// found again after a crash.
-func (t *turn) unpark(ctx context.Context) error {
-	t.mu.Lock()
-	parked := len(t.waits()) > 0
-	t.mu.Unlock()
-	if !parked {
-		return nil
-	}
-	return t.Update(ctx, func(tx *durable.Tx) error {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.space.takeSlot(tx, t.rec)
-		_, nudged := nudgeSignal.Take(tx)
-		for i := range t.phase.Calls {
-			w := t.phase.Calls[i].Wait
-			switch {
-			case w == nil:
-			case w.Until != 0 && w.Until <= tx.Now().UnixMilli(),
-				w.Signal == nudgeSignal.Name() && nudged,
-				w.Signal != "" && durable.RawSignal(w.Signal).Arrived(tx):
-				t.phase.Calls[i].Wait = nil
-			}
-		}
-		return nil
-	})
-}
-
 // collect waits until a call ends or parks, or a parked one may be due, and takes what has come.
 func (t *turn) collect(ctx context.Context) (ended []outcome, err error) {
 	if t.inFlight == 0 {
@@ -310,16 +266,6 @@ func (t *turn) collect(ctx context.Context) (ended []outcome, err error) {
 		err = errors.Join(err, o.err)
 	}
 	return ended, err
-}
-
-func earliest(waits []*wait) time.Time {
-	var until int64
-	for _, w := range waits {
-		if w.Until != 0 && (until == 0 || w.Until < until) {
-			until = w.Until
-		}
-	}
-	return fromMillis(until)
 }
 
 func heldKey(index int) string { return strconv.Itoa(index) }
@@ -372,31 +318,4 @@ func (t *turn) leave(tx *durable.Tx) durable.Next {
 	t.steer(tx)
 	tx.OnCommit(func() { t.space.lives.clear(t.rec.ID) })
 	return t.Goto(t.again())
-}
-
-func (t *turn) park(tx *durable.Tx) durable.Next {
-	waits := t.waits()
-	var signals []durable.AnySignal
-	note := waits[0].Note
-	for _, w := range waits {
-		if w.Signal != "" {
-			signals = append(signals, durable.RawSignal(w.Signal))
-		}
-		if w.Note == noteCommand {
-			t.phase.Parked = tx.Now().UnixMilli()
-		}
-		if w.Note == notePerson || note == noteCommand {
-			note = w.Note
-		}
-	}
-	if note == notePerson || note == noteSignal {
-		t.space.leaveSlot(tx, t.rec)
-		t.space.fillSlots(tx)
-	}
-	until := earliest(waits)
-	if until.IsZero() || until.Sub(tx.Now()) > keepWhileWaiting {
-		tx.OnCommit(func() { t.space.deactivate(t.rec.ID) })
-	}
-	tx.OnCommit(func() { t.space.lives.clear(t.rec.ID) })
-	return t.AwaitAny(signals, until, t.phase).Note(note)
 }

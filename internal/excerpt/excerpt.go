@@ -1,5 +1,5 @@
-// Package excerpt keeps the start and the end of a command's output in bounded memory, and words
-// the result that the model sees.
+// Package excerpt shortens text between characters. It also keeps the start and the end of a command's
+// output in bounded memory, and words the result that the model sees.
 package excerpt
 
 import (

@@ -11,9 +11,9 @@ import (
 	"io/fs"
 	"path"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/internal/excerpt"
 )
 
 const (
@@ -120,30 +120,19 @@ func (w Workspace) resolve(name string) (string, error) {
 // Failure is the result of an operation on path that met err.
 func Failure(path string, err error) env.Result {
 	if errors.Is(err, fs.ErrNotExist) {
-		result := Refusal("%s: no such file or folder", Cut(path, 500))
+		result := Refusal("%s: no such file or folder", excerpt.Cut(path, 500))
 		result.NotFound = true
 		return result
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return Refusal("%s: %v", Cut(path, 500), err)
+	return Refusal("%s: %v", excerpt.Cut(path, 500), err)
 }
 
 // Refusal is a failed result with that text.
 func Refusal(format string, args ...any) env.Result {
-	return env.Result{Text: valid(Cut(fmt.Sprintf(format, args...), 4096)), Failed: true}
-}
-
-// Cut returns the longest start of s that fits in n bytes and ends between characters.
-func Cut[T string | []byte](s T, n int) T {
-	if len(s) <= n {
-		return s
-	}
-	for back := 1; back < utf8.UTFMax && n > 0 && !utf8.RuneStart(s[n]); back++ {
-		n--
-	}
-	return s[:n]
+	return env.Result{Text: valid(excerpt.Cut(fmt.Sprintf(format, args...), 4096)), Failed: true}
 }
 
 func valid(s string) string { return strings.ToValidUTF8(s, "\ufffd") }

@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/internal/excerpt"
 )
 
 const (
@@ -59,7 +60,7 @@ func readLines(ctx context.Context, reader *bufio.Reader, first, limit int) (env
 		case number < first:
 			continue
 		}
-		shown := Cut(line, maxReadLine)
+		shown := excerpt.Cut(line, maxReadLine)
 		text := fmt.Sprintf("%d\t%s", number, shown)
 		if length > len(shown) {
 			text += fmt.Sprintf(" [%d more bytes of this line left out]", length-len(shown))
@@ -124,7 +125,7 @@ func (w Workspace) raw(path string, a env.Raw) (env.Result, error) {
 		return env.Result{}, err
 	}
 	text := valid(data)
-	return env.Result{Text: Cut(text, limit), Truncated: max(len(data), len(text)) > limit}, nil
+	return env.Result{Text: excerpt.Cut(text, limit), Truncated: max(len(data), len(text)) > limit}, nil
 }
 
 // load returns up to limit bytes of a file.

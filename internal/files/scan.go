@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"unicode/utf8"
+
+	"github.com/perdure/perdure/internal/excerpt"
 )
 
 const (
@@ -164,7 +166,7 @@ func (s *scanner) show(kind lineKind, text []byte, start int) int {
 		for from > 0 && !utf8.RuneStart(line[from]) {
 			from--
 		}
-		line = Cut(line[from:], maxGrepLine)
+		line = excerpt.Cut(line[from:], maxGrepLine)
 		note = fmt.Sprintf(" [bytes %d to %d of a line of %d]", from+1, from+len(line), length)
 	}
 	s.found.add(kind, fmt.Sprintf("%s%c%d%c%s%s", s.path, mark, s.number, mark, line, note))

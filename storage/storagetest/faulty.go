@@ -27,7 +27,7 @@ const (
 	FailBefore
 	// FailAfter does the operation and reports an error, as when the reply is lost.
 	FailAfter
-	// LandLate reports an error, and does the operation just before the next claim or at [Faulty.Land].
+	// LandLate reports an error, and does the operation just before the next claim.
 	LandLate
 	// LandAfterClaim is like LandLate, but comes just after the next claim, which must fence a commit.
 	LandAfterClaim
@@ -107,22 +107,17 @@ func (f *Faulty) Crash() {
 // Crashed is closed once the store has crashed.
 func (f *Faulty) Crashed() <-chan struct{} { return f.crashed }
 
-// Land does the operations that were held back, and returns their errors.
-func (f *Faulty) Land(ctx context.Context) error {
-	return errors.Join(f.land(ctx, LandLate), f.land(ctx, LandAfterClaim))
-}
-
-func (f *Faulty) land(ctx context.Context, fault Fault) (err error) {
+// land does the operations that were held back. Nobody waits for their outcome any more.
+func (f *Faulty) land(ctx context.Context, fault Fault) {
 	f.mu.Lock()
 	held := f.held
 	f.held = slices.DeleteFunc(slices.Clone(held), func(op heldOp) bool { return op.fault == fault })
 	f.mu.Unlock()
 	for _, op := range held {
 		if op.fault == fault {
-			err = errors.Join(err, op.run(ctx))
+			_ = op.run(ctx)
 		}
 	}
-	return err
 }
 
 // do runs an operation under the plan. It returns the result only if the caller may see it.
@@ -198,9 +193,9 @@ func (f *Faulty) Scan(ctx context.Context, s storage.Scan) ([]storage.Row, bool,
 // Claim implements [storage.Store].
 func (f *Faulty) Claim(ctx context.Context, c storage.Claim) (storage.Head, error) {
 	return do(ctx, f, Op{Method: "Claim"}, func(ctx context.Context) (storage.Head, error) {
-		_ = f.land(ctx, LandLate) // nobody is waiting for these any more
+		f.land(ctx, LandLate)
 		head, err := f.inner.Claim(ctx, c)
-		_ = f.land(ctx, LandAfterClaim)
+		f.land(ctx, LandAfterClaim)
 		return head, err
 	})
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/internal/order"
-	"github.com/perdure/perdure/tools/internal/plain"
 )
 
 const (
@@ -52,10 +52,10 @@ func searchable(e core.Entry) string {
 	text := e.Message.Text
 	for _, call := range e.Message.Calls {
 		if call.Name != toolName {
-			text += "\n[" + call.Name + "] " + strings.NewReplacer(`\\`, `\`, `\n`, " ", `\t`, " ").Replace(plain.Head(string(call.Args), callBytes))
+			text += "\n[" + call.Name + "] " + strings.NewReplacer(`\\`, `\`, `\n`, " ", `\t`, " ").Replace(excerpt.Cut(string(call.Args), callBytes))
 		}
 	}
-	return plain.Head(text, MaxTextBytes)
+	return excerpt.Cut(text, MaxTextBytes)
 }
 
 // stampOf changes whenever a conversation gains messages, and is zero while it may. The count of

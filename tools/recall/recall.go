@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/tools/internal/plain"
 )
@@ -75,7 +76,7 @@ func Search(ctx context.Context, s *core.Space, q Query) (Results, error) {
 func search(ctx context.Context, s *core.Space, q Query, budget int, skip func(string, int64) bool) (Results, error) {
 	const tries = 3
 	r := &ranking{limit: min(cmp.Or(max(q.Limit, 0), 10), MaxHits), skip: skip}
-	eachTerm(plain.Head(q.Query, MaxQueryBytes), true, func(term uint32, _ int) { r.terms = append(r.terms, term) })
+	eachTerm(excerpt.Cut(q.Query, MaxQueryBytes), true, func(term uint32, _ int) { r.terms = append(r.terms, term) })
 	order.By(r.terms, func(term *uint32) int64 { return int64(*term) })
 	if r.terms = slices.Compact(r.terms); len(q.Query) > MaxQueryBytes || len(r.terms) > MaxTerms {
 		return Results{}, fmt.Errorf("%w: a query may have %d bytes and %d different terms", core.ErrLimit, MaxQueryBytes, MaxTerms)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/tools/internal/plain"
 )
 
@@ -186,7 +187,7 @@ func (r *ranking) snippet(text string) string {
 	if start <= lead || len(text) <= snippetBytes {
 		return plain.Line(plain.Shorten(text, snippetBytes))
 	}
-	from := len(plain.Head(text, start-lead))
+	from := len(excerpt.Cut(text, start-lead))
 	from += strings.IndexAny(text[from:start], " \n") + 1
 	return "…" + plain.Line(plain.Shorten(text[from:], snippetBytes))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/tools/internal/plain"
 )
 
@@ -209,7 +210,7 @@ func (u userFolder) read(_ context.Context, file string, limit int) (string, boo
 	}
 	defer func() { _ = f.Close() }()
 	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
-	return plain.Head(string(data), limit), len(data) > limit, err
+	return excerpt.Cut(string(data), limit), len(data) > limit, err
 }
 
 func (u userFolder) files(_ context.Context, dir string) (names []string) {

@@ -4,7 +4,8 @@ package plain
 import (
 	"errors"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/perdure/perdure/internal/excerpt"
 )
 
 // ErrNotText means that a file is binary, or in another encoding such as UTF-16.
@@ -22,21 +23,10 @@ func File(content string) (string, error) {
 // Line turns each run of white space into one space.
 func Line(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// Head returns the longest start of text that fits in n bytes and ends between characters.
-func Head(text string, n int) string {
-	if len(text) <= n {
-		return text
-	}
-	for n > 0 && !utf8.RuneStart(text[n]) {
-		n--
-	}
-	return text[:n]
-}
-
-// Shorten is [Head], with an ellipsis if something was left out.
+// Shorten cuts text to n bytes, with an ellipsis if something was left out.
 func Shorten(text string, n int) string {
 	if len(text) <= n {
 		return text
 	}
-	return Head(text, n) + "…"
+	return excerpt.Cut(text, n) + "…"
 }
