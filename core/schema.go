@@ -41,6 +41,9 @@ func (s *toolSchema) checkArgs(args json.RawMessage, anyObject bool) error {
 	_ = json.Unmarshal(args, &value) // what is not JSON is no object either
 	if _, ok := value.(map[string]any); !ok {
 		return errors.New("they must be a JSON object")
+	} else if membersIn(value) != membersWritten(args) {
+		// Decoders differ on which one counts, so a rule or a person could see one and the tool the other.
+		return errors.New("an object names one of its members twice")
 	} else if anyObject {
 		return nil
 	}
@@ -49,6 +52,36 @@ func (s *toolSchema) checkArgs(args json.RawMessage, anyObject bool) error {
 		return nil //nolint:nilerr // a foreign schema that we cannot read is left to its tool
 	}
 	return compiled.Validate(value, true)
+}
+
+// membersIn counts the members of all the objects in a decoded value.
+func membersIn(value any) (n int) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, member := range value {
+			n += 1 + membersIn(member)
+		}
+	case []any:
+		for _, item := range value {
+			n += membersIn(item)
+		}
+	}
+	return n
+}
+
+// membersWritten counts them in valid JSON text, where each has one colon outside a string.
+func membersWritten(text []byte) (n int) {
+	for i, quoted := 0, false; i < len(text); i++ {
+		switch b := text[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case b == ':' && !quoted:
+			n++
+		}
+	}
+	return n
 }
 
 // conform returns the JSON in an answer, without any code fence, if it follows the schema.
