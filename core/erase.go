@@ -20,10 +20,13 @@ type erasure struct {
 	ID   string `json:"id"`
 }
 
-type erasePhase struct{}
+type (
+	erasePhase struct{}
+	scrubPhase struct{ Erased }
+)
 
 var eraseTask = durable.NewTask(durable.Def[erasure, Erased]{
-	Name: "core.erase", Start: erasePhase{}, Phases: durable.Phases[erasure, Erased]{"erase": erasePhase{}},
+	Name: "core.erase", Start: erasePhase{}, Phases: durable.Phases[erasure, Erased]{"erase": erasePhase{}, "scrub": scrubPhase{}},
 })
 
 // Delete stops the conversation and its subagents, and removes their text from the store and the
@@ -89,9 +92,20 @@ func (erasePhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) dura
 		for _, rec := range members(tx) {
 			erased.KeptBy = append(erased.KeptBy, s.erase(tx, rec)...)
 		}
-		tx.Scrub()
-		return r.Done(erased)
+		return r.Goto(scrubPhase{erased})
 	})
+}
+
+// Run scrubs before the commit that ends the task. A store scrubs after it has committed, so if the
+// two were one, a kill in between would leave the text in the file and nothing to remove it.
+func (p scrubPhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) durable.Next {
+	if err := r.Update(ctx, func(tx *durable.Tx) error {
+		tx.Scrub()
+		return nil
+	}); err != nil {
+		return r.Retry(err)
+	}
+	return r.Done(p.Erased)
 }
 
 // erase removes one conversation that has no work left, and names the forks that keep entries of it.
