@@ -33,6 +33,7 @@ func servePages(t *testing.T, handler http.HandlerFunc) string {
 func TestChromium(t *testing.T) {
 	t.Parallel()
 	h := start(t, hosttest.Config{Kind: hosttest.Chromium})
+	t.Run("a store of a newer format is refused untouched", func(t *testing.T) { require.Empty(t, get(t, h, "later/newer")) })
 
 	t.Run("a module that panics is replaced", func(t *testing.T) {
 		require.Contains(t, (<-later(t, h, "s/panic")).text, "panic: asked to")

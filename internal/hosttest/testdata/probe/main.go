@@ -113,6 +113,8 @@ func (p *probe) route(ctx context.Context, r request, name string) error {
 		return err
 	case "suite":
 		return p.conform(ctx, storagetest.Cases()[r.number("case")])
+	case "newer":
+		return p.refuseNewer(ctx)
 	case "panic":
 		panic("asked to")
 	case "exit":
