@@ -33,9 +33,17 @@ type Folder struct {
 	Secret []string `json:"secret,omitempty"`
 }
 
-// Remember records a folder and returns its name.
+// Remember records a folder and returns its name. Whoever knows the name can work there, so it
+// cannot be worked out from the path: a token for one space must not reach the folders of others.
 func (h Home) Remember(f Folder) (string, error) {
-	record, err := json.Marshal(f)
+	secret, err := h.Token()
+	if err != nil {
+		return "", err
+	}
+	record, err := json.Marshal(struct {
+		Folder
+		Salt string `json:"salt"`
+	}{f, Digest("folder " + secret)})
 	if err != nil {
 		return "", err
 	}
