@@ -126,11 +126,14 @@ func (s storm) blow(t *testing.T) {
 		})
 		aside := make(chan struct{})
 		go func() { defer close(aside); victim.meanwhile(kill) }()
-		longest := time.Millisecond << random.IntN(8)
-		if s.atWrites {
-			longest = 3 * time.Millisecond
+		switch {
+		case s.atWrites:
+			time.Sleep(time.Duration(random.Int64N(int64(3 * time.Millisecond))))
+		case random.IntN(4) == 0:
+			<-aside // the kill comes right after an acknowledgement
+		default:
+			time.Sleep(time.Duration(random.Int64N(int64(time.Millisecond << random.IntN(8)))))
 		}
-		time.Sleep(time.Duration(random.Int64N(int64(longest))))
 		victim.kill()
 		<-aside
 		if writing() {
