@@ -42,7 +42,7 @@ func d1Rig(tb testing.TB) (r *rig, queries func() int) {
 func queriesOfARun(tb testing.TB, turns int) int {
 	r, queries := d1Rig(tb)
 	call := r.tool("work", func(context.Context, *core.Call) (string, error) { return "ok", nil })
-	r.openWith(scripted.New(slices.Repeat([]scripted.Step{call}, turns)...))
+	r.openWith(scripted.New(append(slices.Repeat([]scripted.Step{call}, turns), scripted.Say("done"))...))
 	sub := r.send(0)
 	r.idle()
 	used := queries()
