@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -22,7 +23,10 @@ type erasure struct {
 
 type (
 	erasePhase struct{}
-	scrubPhase struct{ Erased }
+	scrubPhase struct {
+		Erased
+		Tries int `json:"tries,omitempty"`
+	}
 )
 
 var eraseTask = durable.NewTask(durable.Def[erasure, Erased]{
@@ -92,14 +96,20 @@ func (erasePhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) dura
 		for _, rec := range members(tx) {
 			erased.KeptBy = append(erased.KeptBy, s.erase(tx, rec)...)
 		}
-		return r.Goto(scrubPhase{erased})
+		return r.Goto(scrubPhase{Erased: erased})
 	})
 }
 
 // Run scrubs before the commit that ends the task. A store scrubs after it has committed, so if the
 // two were one, a kill in between would leave the text in the file and nothing to remove it.
 func (p scrubPhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) durable.Next {
+	// A scrub that fails holds up the whole space, as when another program keeps the file's log open.
+	const mostTries = 3
+	if p.Tries++; p.Tries > mostTries {
+		return r.Fail(errors.New("the conversation is deleted, but its text may remain in the store's file: close any other program that reads it, and prune"))
+	}
 	if err := r.Update(ctx, func(tx *durable.Tx) error {
+		r.Save(tx, p)
 		tx.Scrub()
 		return nil
 	}); err != nil {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -76,5 +77,25 @@ func TestAScrubThatIsCutShortIsMadeAgain(t *testing.T) {
 		require.NoError(t, err)
 		synctest.Wait()
 		require.EqualValues(t, 2, scrubs.Load())
+	})
+}
+
+func TestAScrubThatKeepsFailingIsGivenUpAndTheSpaceGoesOn(t *testing.T) {
+	withAgent(t, core.Agent{}, parrot(), func(r *rig) {
+		r.ask("SECRET")
+		var scrubs atomic.Int32
+		r.store.SetPlan(func(op storagetest.Op) storagetest.Fault {
+			if op.Batch != nil && op.Batch.Scrub {
+				scrubs.Add(1)
+				return storagetest.FailAfter
+			}
+			return storagetest.None
+		})
+		_, err := r.conv.Delete(r.ctx)
+		require.ErrorContains(t, err, "may remain")
+		tried := scrubs.Load()
+		time.Sleep(time.Hour)
+		require.Equal(t, tried, scrubs.Load())
+		require.Equal(t, "re: hello", r.ask("hello"))
 	})
 }
