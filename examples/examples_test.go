@@ -162,3 +162,18 @@ func TestTheReviewerIsCalledAndCannotWrite(t *testing.T) {
 	s := serve(t, "reviewer", map[string]string{"PERDURE_MODEL": "openai-compatible/scripted", "OPENAI_BASE_URL": endpoint.URL})
 	assert.Contains(t, s.until(s.send("c", "1"), "done").Get("answer").Str, "draft")
 }
+
+func TestAToolInAModuleMakesHTTPCallsWithFetchAndWithAClient(t *testing.T) {
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		w.WriteHeader(http.StatusCreated)
+		_, _ = io.WriteString(w, r.Method+" "+r.URL.Path+" "+string(body))
+	}))
+	defer service.Close()
+	module := hosttest.Module(t, "./examples/testdata/sdk")
+	for _, kind := range []hosttest.Kind{hosttest.Object, hosttest.Node} {
+		s := server{hosttest.New(t, hosttest.Config{Kind: kind, Module: module, Vars: variables(t)}), t}
+		sub := s.send("c", "1", scripted.Call("post", map[string]string{"url": service.URL}), scripted.Echo())
+		assert.Equal(t, "POST /fetch one; 201 Created PUT /client two", s.until(sub, "done").Get("answer").Str, kind)
+	}
+}
