@@ -99,6 +99,7 @@ func TestCtrlCOnAQueuedRunLeavesTheOneBeforeIt(t *testing.T) {
 	u := newUser(t)
 	first := u.start("run", "-c", "work", job(gated("a")))
 	u.awaitFile("a.started")
+	assert.Contains(t, u.fails(1, "run", "--reject", "-c", "work", say("never")), "busy")
 	queued := u.start("run", "-c", "work", say("never"))
 	u.until("it is queued", func() bool { return strings.Contains(queued.err.String(), "Queued") })
 	queued.signal(syscall.SIGINT).exits(130)
@@ -186,6 +187,11 @@ func TestStoresAndKeysAreOutOfReach(t *testing.T) {
 	assert.NotContains(t, u.ok("run", job("env; cat "+u.home.Path("token")+" && echo read")), "read\n")
 	assert.NotContains(t, u.ok("logs"), "sk-private")
 	assert.Contains(t, u.fails(1, "run", "--workspace", filepath.Dir(string(u.home)), "hi"), "where stores and keys are kept")
+
+	u.write(".env", "ANTHROPIC_API_KEY=sk-exposed\n")
+	warning := u.start("run", "--config", ".env", say("hi")).exits(0).err
+	assert.Contains(t, warning, "The agent can read the keys in")
+	assert.NotContains(t, warning, "sk-exposed")
 }
 
 func TestAModuleRunsUnderWazeroAndResumes(t *testing.T) {

@@ -137,6 +137,12 @@ func TestForkPruneAndDelete(t *testing.T) {
 	assert.Contains(t, u.ok("prune"), "0 submissions")
 	assert.Contains(t, u.ok("prune", "--older-than", "0s"), "1 submissions")
 	u.ok("compact", "branch")
+	u.ok("reset", "branch", "--note", "the note")
+	u.ok("run", "-c", "branch", say("hi"))
+	requests := u.model.Requests()
+	sent := requests[len(requests)-1].Messages
+	assert.Contains(t, sent[0].Text, "the note")
+	assert.LessOrEqual(t, len(sent), 2)
 	assert.Contains(t, u.ok("delete", "a/b c"), "branch")
 	assert.Contains(t, u.ok("logs", "branch"), secret)
 	u.ok("delete", "branch")

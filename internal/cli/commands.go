@@ -29,7 +29,7 @@ func commandGroups() []commandGroup {
 		group(GroupWork, runCommand, chatCommand, resumeCommand, statusCommand, logsCommand, abortCommand, workCommand),
 		group(GroupAnswer, approveCommand, denyCommand, answerCommand, signalCommand),
 		group(GroupAssist, searchCommand, scheduleCommand, memoryCommand, skillsCommand),
-		group(GroupKeep, tasksCommand, forkCommand, compactCommand, deleteCommand, pruneCommand,
+		group(GroupKeep, tasksCommand, forkCommand, compactCommand, resetCommand, deleteCommand, pruneCommand,
 			exportCommand, importCommand, moveCommand, checkCommand),
 		group(GroupServe, serveCommand, runnerCommand, acpCommand, tokenCommand),
 		group(GroupSetUp, initCommand, trustCommand, mcpCommand, modelsCommand, doctorCommand, versionCommand),

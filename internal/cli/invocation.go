@@ -117,6 +117,11 @@ func (inv *Invocation) load() error {
 	for _, path := range inv.config.Ignored {
 		inv.noteOnce("%s is ignored: it is new or has changed. Read it, then run: %s trust", path, inv.program.Name)
 	}
+	for _, path := range inv.config.Exposed {
+		if inv.command != nil && inv.command.Flag("sandbox") != nil { // the commands that run an agent
+			inv.noteOnce("The agent can read the keys in %s. Move them to %s", path, inv.home.Path(config.DotEnv))
+		}
+	}
 	if len(inv.servers) > 0 {
 		own := inv.config.MCP
 		inv.config.MCP = maps.Clone(inv.servers)

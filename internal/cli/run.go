@@ -21,7 +21,7 @@ import (
 func runCommand(inv *Invocation) *cobra.Command {
 	var conversation string
 	var in core.Input
-	var background, steer bool
+	var background, steer, reject bool
 	cmd := &cobra.Command{
 		Use: "run PROMPT", Short: "Give the agent a job, and print its answer", Args: cobra.MinimumNArgs(1),
 		Long: `Give the agent a job. The answer goes to standard output and progress to standard error.
@@ -36,6 +36,8 @@ The exit status is 0 for an answer, 1 for a failure, and 3 if the run waits for 
 			}
 			if steer {
 				in.WhenBusy = core.Steer
+			} else if reject {
+				in.WhenBusy = core.Reject
 			}
 			return inv.run(cmd.Context(), cmp.Or(conversation, newName("run", in.RequestID)), in, background)
 		},
@@ -45,6 +47,8 @@ The exit status is 0 for an answer, 1 for a failure, and 3 if the run waits for 
 	flags.StringVar(&in.RequestID, "request-id", "", "makes the command safe to repeat: the same `ID` attaches to the same run")
 	flags.BoolVarP(&background, "background", "b", false, "print the conversation's name and leave the run to a background process")
 	flags.BoolVar(&steer, "steer", false, "if the conversation is at work, add to that run instead of queueing")
+	flags.BoolVar(&reject, "reject", false, "if the conversation is at work, fail instead of queueing")
+	cmd.MarkFlagsMutuallyExclusive("steer", "reject")
 	must(cmd.RegisterFlagCompletionFunc("conversation", inv.completeConversations))
 	inv.AgentFlags(cmd)
 	return cmd

@@ -36,6 +36,8 @@ type Config struct {
 	settings.Settings
 	// Files are the files that took effect, and Ignored those in the workspace that are not trusted.
 	Files, Ignored []string
+	// Exposed are those of the files that hold a key and lie in the workspace, where the agent can read them.
+	Exposed []string
 	// Mentioned are the variables that a .env sets or a perdure.toml refers to.
 	Mentioned []string
 
@@ -78,6 +80,9 @@ func Load(home local.Home, workspace string, named []string) (*Config, error) {
 		case s.isDotEnv():
 			if err := s.readDotEnv(c.dotenv); err != nil {
 				return nil, err
+			}
+			if s.mentions("_KEY", "_TOKEN", "_SECRET") && local.Within(workspace, path) {
+				c.Exposed = append(c.Exposed, path)
 			}
 		default:
 			tomls = append(tomls, s)
