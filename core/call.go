@@ -109,7 +109,7 @@ func (c *Call) execute(ctx context.Context, invalid string, recovered bool) (Res
 	case invalid != "":
 		err = fmt.Errorf("the call was not run: %s", invalid)
 	case cutShort && (c.tool == nil || c.tool.Replay == Once):
-		err = errors.New(textInterrupted)
+		err = errors.New(textInterrupted) //nolint:staticcheck // whole sentences, for the model
 	case c.tool == nil:
 		err = c.unknownTool()
 	default:

@@ -314,8 +314,10 @@ func TestWatchersEndWithTheSameHistory(t *testing.T) {
 		var steady, flaky []core.Entry
 		var partials []string
 		var output core.LiveCall
+		noErrorYet := func(err error) { assert.True(t, err == nil || ctx.Err() != nil, "a watch failed: %v", err) }
 		go func() {
-			for u := range r.conv.Watch(ctx, core.WatchOptions{}) {
+			for u, err := range r.conv.Watch(ctx, core.WatchOptions{}) {
+				noErrorYet(err)
 				if steady = append(steady, u.Entries...); u.Live.Text != "" && (partials == nil || partials[len(partials)-1] != u.Live.Text) {
 					partials = append(partials, u.Live.Text)
 				} else if len(u.Live.Calls) > 0 {
@@ -325,14 +327,16 @@ func TestWatchersEndWithTheSameHistory(t *testing.T) {
 		}()
 		go func() {
 			for cursor := ""; ctx.Err() == nil; time.Sleep(300 * time.Millisecond) {
-				for u := range r.conv.Watch(ctx, core.WatchOptions{After: cursor}) {
+				for u, err := range r.conv.Watch(ctx, core.WatchOptions{After: cursor}) {
+					noErrorYet(err)
 					flaky, cursor = append(flaky, u.Entries...), u.Cursor
 					break
 				}
 			}
 		}()
 		go func() {
-			for range r.conv.Watch(ctx, core.WatchOptions{}) {
+			for _, err := range r.conv.Watch(ctx, core.WatchOptions{}) {
+				noErrorYet(err)
 				<-ctx.Done()
 			}
 		}()

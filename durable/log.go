@@ -22,14 +22,15 @@ func (tx *Tx) LogEnd() int64 {
 	if v, ok := tx.peek(key); ok && v.seq > 0 {
 		return v.seq
 	}
-	for _, row := range tx.scan(storage.Scan{Range: storage.Prefix(key), Reverse: true, Limit: 1}) {
-		end := parseSortable(row.key[len(key):])
-		if !tx.changes.cleared(row.key) {
-			tx.remember(key, cell{seq: end})
-		}
-		return end
+	last := tx.scan(storage.Scan{Range: storage.Prefix(key), Reverse: true, Limit: 1})
+	if len(last) == 0 {
+		return 0
 	}
-	return 0
+	end := parseSortable(last[0].key[len(key):])
+	if !tx.changes.cleared(last[0].key) {
+		tx.remember(key, cell{seq: end})
+	}
+	return end
 }
 
 // StartLog makes the next record of a new scope follow position end.
