@@ -10,7 +10,7 @@ export CLOUDFLARE_CF_FETCH_ENABLED := false
 
 NPM := node_modules/.package-lock.json
 
-.PHONY: bench bench-scale build dist demo test test-live storm soak lint lint-go lint-js bundles fresh chromium clean
+.PHONY: race bench bench-scale build dist demo test test-live storm soak lint lint-go lint-js bundles fresh chromium clean
 
 ## build: the command, the stock agent's module, the Worker and the static site, in dist/
 build: $(NPM)
@@ -29,6 +29,10 @@ demo: build
 test: $(NPM) chromium
 	go test -timeout 15m ./...
 	cd wasm/wasmtime && go test ./...
+
+## race: the race detector on the packages that run in one process
+race:
+	go test -race ./durable ./core ./api ./model ./storage/... ./internal/sim
 
 ## storm: 1,000 SIGKILLs across the command line, the runner and every host; SEED=N gives other delays
 storm: $(NPM) chromium

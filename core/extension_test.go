@@ -75,17 +75,20 @@ func TestAnExtensionIsReplacedInTheMiddleOfARun(t *testing.T) {
 		return core.Extension{Name: "x", Instructions: v, Tools: []core.Tool{tool("which", func(context.Context, *core.Call) (string, error) {
 			time.Sleep(time.Minute)
 			return v, nil
-		})}}
+		}).Safe()}}
 	}
 	which := scripted.Call("which", "{}")
-	withAgent(t, core.Agent{Extensions: []core.Extension{version("old")}}, scripted.New(which, which), func(r *rig) {
+	withAgent(t, core.Agent{Extensions: []core.Extension{version("old")}}, scripted.New(which, which, which), func(r *rig) {
 		id := r.send("go")
 		synctest.Wait()
 		require.NoError(t, r.space.Install(version("new")))
 		assert.ErrorIs(t, r.space.Install(core.Extension{Name: "clash", Tools: version("").Tools}), core.ErrInvalid)
+		time.Sleep(150 * time.Second)
+		r.cfg.Agent.Extensions = []core.Extension{version("deployed")}
+		r.restart()
 		r.answer(id)
-		assert.Equal(t, []string{"old", "new"}, r.results())
-		assert.Equal(t, "new", r.lastRequest().Instructions)
+		assert.Equal(t, []string{"old", "new", "deployed"}, r.results())
+		assert.Equal(t, []string{"new", "deployed"}, []string{r.model.Requests()[1].Instructions, r.lastRequest().Instructions})
 
 		r.space.Uninstall("x")
 		r.ask("again")

@@ -214,8 +214,14 @@ func TestDeletingAConversationClearsTheJournal(t *testing.T) {
 	s.send("go")
 	s.started()
 	s.until("the journal has the output", func() bool { return s.journalHolds("before") })
-	_, err := s.conv.Delete(s.ctx)
-	require.NoError(t, err)
+	// The host dies as soon as the deletion is stored.
+	s.store.SetPlan(storagetest.Nth("Commit", s.store.Count("Commit")+1, storagetest.CrashAfter))
+	ctx, cancel := context.WithCancel(s.ctx)
+	go func(conv *core.Conversation) { _, _ = conv.Delete(ctx) }(s.conv)
+	<-s.store.Crashed()
+	cancel()
+	s.kill()
+	s.open()
 	s.until("the journal forgets", func() bool { return !s.journalHolds("before") })
 }
 

@@ -278,6 +278,7 @@ func TestPruningKeepsRecentWorkAndWhatAParentMayRead(t *testing.T) {
 			n, err := r.PruneTasks(r.ctx, time.Now().Add(-time.Hour), dryRun)
 			require.NoError(t, err)
 			assert.Equal(t, 1, n)
+			r.restart()
 		}
 		assert.Empty(t, r.info(old.ID).ID)
 		assert.Equal(t, 1, result(r, recent))

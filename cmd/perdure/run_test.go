@@ -218,3 +218,22 @@ func TestAModuleRunsUnderWazeroAndResumes(t *testing.T) {
 	assert.Equal(t, u.dir+"\n", u.elsewhere().with("PERDURE_TOKEN="+token).ok("run", "--url", address, job("pwd")))
 	desktop.signal(syscall.SIGTERM).exits(0)
 }
+
+func TestFlagsTailorAMessageAndItsConversation(t *testing.T) {
+	u := newUser(t, scripted.Say(`{"colour":7}`), scripted.Say(`{"colour":"red"}`))
+	u.write("dot.gif", "GIF89a\x01\x00\x01\x00\x00\x00\x00;")
+	u.write("answer.json", "\ufeff{\"type\":\"object\",\r\n\"properties\":{\"colour\":{\"type\":\"string\"}}}")
+	answer := u.ok("run", "-c", "art", "--image", "dot.gif", "--answer-schema", "answer.json",
+		"--instructions", "You are a critic.", "--tools", "read,gr*", "--thinking", "high", "What colour?")
+	assert.JSONEq(t, `{"colour":"red"}`, answer)
+	assert.Equal(t, "image/gif", u.model.Requests()[0].Messages[0].Images[0].MediaType)
+
+	u.ok("run", "-c", "art", "And now?")
+	later := u.model.Requests()[2]
+	assert.True(t, strings.HasPrefix(later.Instructions, "You are a critic."), "the settings stay with the conversation")
+	assert.Len(t, later.Tools, 2)
+
+	assert.Contains(t, u.fails(1, "run", "--image", "answer.json", "hi"), "answer.json is not an image")
+	assert.Contains(t, u.fails(1, "run", "--answer-schema", "dot.gif", "hi"), "dot.gif")
+	assert.Contains(t, u.fails(1, "run", "--thinking", "deep", "hi"), "off, low, medium or high")
+}

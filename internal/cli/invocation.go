@@ -61,7 +61,8 @@ type Invocation struct {
 	link    *local.Link
 	blocked []durable.ID
 	// handOn says that work which is under way when the command ends goes on in the background.
-	handOn bool
+	handOn    bool
+	tailoring tailoring
 }
 
 // AgentFlags adds the flags of a command that runs the agent.

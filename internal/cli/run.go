@@ -34,6 +34,9 @@ The exit status is 0 for an answer, 1 for a failure, and 3 if the run waits for 
 			if in.Text, err = readPrompt(args); err != nil {
 				return err
 			}
+			if err := inv.tailoring.attach(&in); err != nil {
+				return err
+			}
 			if steer {
 				in.WhenBusy = core.Steer
 			} else if reject {
@@ -48,6 +51,7 @@ The exit status is 0 for an answer, 1 for a failure, and 3 if the run waits for 
 	flags.BoolVarP(&background, "background", "b", false, "print the conversation's name and leave the run to a background process")
 	flags.BoolVar(&steer, "steer", false, "if the conversation is at work, add to that run instead of queueing")
 	flags.BoolVar(&reject, "reject", false, "if the conversation is at work, fail instead of queueing")
+	inv.tailoring.flags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("steer", "reject")
 	must(cmd.RegisterFlagCompletionFunc("conversation", inv.completeConversations))
 	inv.AgentFlags(cmd)

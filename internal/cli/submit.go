@@ -122,7 +122,7 @@ func (inv *Invocation) submit(ctx context.Context, c *client.Client, name string
 // bind stores in the conversation what must hold whichever process runs it: its folder, model, rules
 // and budget. A conversation that is at work keeps those it has.
 func (inv *Invocation) bind(ctx context.Context, c *client.Client, name string) error {
-	if inv.url != "" && inv.model == "" {
+	if inv.url != "" && inv.model == "" && !inv.tailoring.changesSettings() {
 		return nil
 	}
 	info, err := c.Conversation(ctx, name)
@@ -130,6 +130,7 @@ func (inv *Invocation) bind(ctx context.Context, c *client.Client, name string) 
 		return err
 	}
 	want := info.Settings
+	inv.tailoring.apply(&want)
 	if want.Model = cmp.Or(inv.model, want.Model); inv.url == "" {
 		if want, err = inv.ownSettings(want); err != nil {
 			return err
@@ -139,7 +140,9 @@ func (inv *Invocation) bind(ctx context.Context, c *client.Client, name string) 
 		case atWork(info) && moved:
 			return fmt.Errorf("the conversation %s is at work in %s, not in %s: follow it with %s", name, was, now, inv.hint("resume", name))
 		case atWork(info):
-			return nil
+			want = info.Settings // but for what this command's flags ask of it
+			inv.tailoring.apply(&want)
+			return putSettings(ctx, c, info, name, want)
 		case moved && info.LastEntry > 0:
 			inv.progress.Note("The conversation worked in %s, and now works in %s.", was, now)
 		}
@@ -147,6 +150,10 @@ func (inv *Invocation) bind(ctx context.Context, c *client.Client, name string) 
 			return err
 		}
 	}
+	return putSettings(ctx, c, info, name, want)
+}
+
+func putSettings(ctx context.Context, c *client.Client, info core.ConversationInfo, name string, want core.Settings) error {
 	if reflect.DeepEqual(want, info.Settings) {
 		return nil
 	}
