@@ -19,7 +19,8 @@ func CompileFlags() []string {
 	flags := []string{"-trimpath", "-buildvcs=false"}
 	for _, cold := range []string{
 		own + "api/...", own + "tools/...", own + "env/...", own + "internal/files", own + "internal/mcpwire", own + "model/scripted",
-		"github.com/aymanbagabas/...", "regexp/syntax", "log/...", "net/...", "os",
+		own + "internal/archive", own + "internal/harness", own + "internal/settings", own + "internal/zones", own + "internal/excerpt",
+		"github.com/aymanbagabas/...", "github.com/bmatcuk/...", "github.com/tidwall/pretty", "regexp/...", "log/...", "net/...", "os", "fmt", "io/fs",
 	} {
 		flags = append(flags, "-gcflags="+cold+"=-l")
 	}
