@@ -20,7 +20,7 @@ func (in *instance) notice(port string, payload []byte) error {
 	switch port {
 	case abi.PortLog:
 		level := slog.Level(int8(r.U8()))
-		in.space.log.Log(in.ctx, level, plain(string(r.Rest)))
+		in.space.host.options.Logger.Log(in.ctx, level, plain(string(r.Rest))) // the module names its space itself
 	case abi.PortAlarm:
 		wake := storage.Wake(r.I64())
 		if err := r.Err(); err != nil {
