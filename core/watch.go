@@ -102,9 +102,10 @@ func (w *watch) run(ctx context.Context, yield func(Update) bool) error {
 
 func (w *watch) read(ctx context.Context) (u Update, err error) {
 	s := w.conv.space
-	rec, info := &conversationRecord{}, ConversationInfo{Name: w.conv.name, Status: Idle}
-	err = s.engine.View(ctx, func(tx *durable.Tx) error {
-		w.stored.Track(tx)
+	var rec *conversationRecord
+	var info ConversationInfo
+	err = w.stored.View(ctx, s.engine, func(tx *durable.Tx) error {
+		rec, info, u = &conversationRecord{}, ConversationInfo{Name: w.conv.name, Status: Idle}, Update{}
 		if found, err := w.conv.read(tx); err == nil {
 			rec, info = found, s.describeFully(tx, found)
 		}

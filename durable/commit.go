@@ -28,11 +28,19 @@ func (e *Engine) Update(ctx context.Context, fn func(tx *Tx) error) error {
 // It claims nothing.
 func (e *Engine) View(ctx context.Context, fn func(tx *Tx) error) error {
 	s, awaited, err := e.view(ctx, fn)
-	if stored := await(ctx, s, awaited); stored != nil {
+	if stored := await(ctx, s, awaited); errors.Is(stored, ErrStorage) && ctx.Err() == nil {
+		return unsettled{stored}
+	} else if stored != nil {
 		return stored
 	}
 	return err
 }
+
+// unsettled is the error of a view that saw changes whose commit then failed. Looking again shows
+// what is stored.
+type unsettled struct{ error }
+
+func (u unsettled) Unwrap() error { return u.error }
 
 func (e *Engine) view(ctx context.Context, fn func(tx *Tx) error) (*session, *changes, error) {
 	if err := e.enter(ctx); err != nil {

@@ -116,6 +116,28 @@ func TestWorkGoesOnWhenStorageIsBack(t *testing.T) {
 	})
 }
 
+// A watcher looks while someone else's commit is under way, and that commit fails.
+func TestAFailedCommitEndsNoWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storagetest.NewFaulty(memory.New(), func(op storagetest.Op) storagetest.Fault {
+			if op.Method == "Commit" {
+				return storagetest.FailBefore
+			}
+			return storagetest.None
+		})
+		e, err := durable.Open(t.Context(), slowStore{store}, durable.Options{})
+		require.NoError(t, err)
+		defer func() { _ = e.Close() }()
+		go func() { _ = e.Update(t.Context(), func(tx *durable.Tx) error { counter.Set(tx, 1); return nil }) }()
+		synctest.Wait()
+		for n, err := range counter.Watch(t.Context(), e) {
+			require.NoError(t, err)
+			assert.Zero(t, n, "what was not stored is not shown")
+			break
+		}
+	})
+}
+
 type fullStore struct {
 	storage.Store
 	full *atomic.Bool

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -37,8 +38,21 @@ type watches struct {
 // NewWatcher returns a watcher that tracks nothing yet. Call Stop when done with it.
 func NewWatcher() *Watcher { return &Watcher{changed: make(chan struct{}, 1)} }
 
-// Track replaces what the watcher follows with whatever tx reads from here on.
-func (w *Watcher) Track(tx *Tx) {
+// View runs fn as v's view, and follows whatever it reads from then on. If it saw changes that could
+// not be stored it runs fn again, so that another's failed commit does not end a watch.
+func (w *Watcher) View(ctx context.Context, v Viewer, fn func(tx *Tx) error) error {
+	for {
+		err := v.View(ctx, func(tx *Tx) error {
+			w.track(tx)
+			return fn(tx)
+		})
+		if !errors.As(err, &unsettled{}) {
+			return err
+		}
+	}
+}
+
+func (w *Watcher) track(tx *Tx) {
 	w.Stop()
 	w.e, tx.watcher = tx.e, w
 	w.e.mu.Lock()
@@ -187,8 +201,7 @@ func Follow[T any](ctx context.Context, v Viewer, read func(tx *Tx) T) iter.Seq2
 		var err error
 		for ; err == nil; _, err = w.Wait(ctx, nil) {
 			var value T
-			err = v.View(ctx, func(tx *Tx) error {
-				w.Track(tx)
+			err = w.View(ctx, v, func(tx *Tx) error {
 				value = read(tx)
 				return nil
 			})

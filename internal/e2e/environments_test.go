@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -126,4 +127,19 @@ func TestAKillOfNodeInAnEditTearsNothingAndTellsTheTruth(t *testing.T) {
 		require.True(t, s.rig.read("file") == j.content(edits), "the file is not what the model was told")
 		require.Equal(t, 1, names(), "a temporary file was left")
 	}
+}
+
+func TestNodesShellReadsNoStartUpFile(t *testing.T) {
+	hosttest.Module(t, hosttest.StockAgent) // built before the home folder changes
+	r := newRig(t, scripted.New())
+	home := r.path("workspaces", "node")
+	require.NoError(t, os.Mkdir(home, 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(home, ".bashrc"), []byte("touch was-read\n"), 0o600))
+	r.vars["PERDURE_NODE_WORKSPACE"] = home
+	t.Setenv("HOME", home)
+	s := r.start(node).in(t, "s")
+	s.expect(202, "POST", "/conversations/c/messages", object{"text": scripted.Script(scripted.Call("bash", object{"command": "touch ran"}))})
+	s.expect(204, "POST", "/questions/"+s.question().ID+"/answer", object{"approve": true})
+	require.Eventually(t, func() bool { _, err := os.Stat(filepath.Join(home, "ran")); return err == nil }, time.Minute, 10*time.Millisecond)
+	require.NoFileExists(t, filepath.Join(home, "was-read"))
 }

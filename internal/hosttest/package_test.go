@@ -69,7 +69,7 @@ func TestWorkersPassADryRunOfTheDeploy(t *testing.T) {
 	}
 }
 
-// The program imports the package as npm would publish it.
+// The program imports the package through its exports. The release tests check its types.
 func TestPackedPackageServesFromNode(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
@@ -83,7 +83,6 @@ func TestPackedPackageServesFromNode(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "package.json"), []byte(`{"type":"module"}`), 0o600))
 	npm("install", "--offline", "--no-audit", archives[0])
-	require.FileExists(t, filepath.Join(dir, "node_modules/perdure/types/node/index.d.ts"))
 
 	const program = `
 		import { loadModule, NodeHost } from "perdure/node";

@@ -56,7 +56,9 @@ func (r *runner) wipe() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, o := range r.ops {
-		o.lost = !o.ended
+		if !o.ended { // an ended one is read without the lock
+			o.lost = true
+		}
 		o.end()
 	}
 	r.journal++

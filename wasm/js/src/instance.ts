@@ -115,7 +115,7 @@ export class Instance {
 		if (due >= this.#timerDue - 1) return;
 		this.#clearTimer();
 		const now = machine.now();
-		const delay = Math.min(Math.ceil(due - now), MAX_DELAY_MS);
+		const delay = Math.min(Math.max(Math.ceil(due - now), 0), MAX_DELAY_MS);
 		this.#timerDue = now + delay;
 		this.#timer = setTimeout(() => {
 			machine.reach(this.#timerDue);

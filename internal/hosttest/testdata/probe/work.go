@@ -97,8 +97,7 @@ func watch(ctx context.Context, e *durable.Engine, timeout <-chan time.Time, goO
 		}
 	}()
 	for again := true; again && err == nil; again, err = w.Wait(ctx, expired) {
-		err = e.View(ctx, func(tx *durable.Tx) error {
-			w.Track(tx)
+		err = w.View(ctx, e, func(tx *durable.Tx) error {
 			count, _ = finished.Get(tx)
 			return nil
 		})

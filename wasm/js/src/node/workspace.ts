@@ -85,7 +85,8 @@ const primitives = {
 	async run({ handle, path, command }: Call, _: Bytes, signal: AbortSignal): Promise<Reply> {
 		const output = outputOf(handle);
 		const env = Object.fromEntries(INHERITED.map((name) => [name, process.env[name]]));
-		const child = spawn("bash", ["-c", SUPERVISE, "bash", command], {
+		// Node's pipes are sockets, which bash takes for a remote login, for which it would read ~/.bashrc.
+		const child = spawn("bash", ["--norc", "-c", SUPERVISE, "bash", command], {
 			cwd: path,
 			env,
 			detached: true,
