@@ -6,6 +6,7 @@
 package durable
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -121,7 +122,9 @@ func Open(ctx context.Context, store storage.Store, opts Options) (*Engine, erro
 func New(ctx context.Context, store storage.Store, opts Options) *Engine {
 	opts.MaxCrashes = cmp.Or(opts.MaxCrashes, 10)
 	opts.MaxRunning = cmp.Or(opts.MaxRunning, 512)
-	opts.Rand = cmp.Or(opts.Rand, rand.Reader)
+	if opts.Rand == nil {
+		opts.Rand = bufio.NewReaderSize(rand.Reader, 512) // in a module, each read is a call to the host
+	}
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -143,12 +144,7 @@ func (ws *watches) notify(c *changes) {
 		ws.pokeAll() // the topics of tasks and logs are not their keys
 	default:
 		ws.pokeCleared(c)
-		for key := range c.cells {
-			ws.poke(key)
-		}
-		for _, topic := range c.topics {
-			ws.poke(topic)
-		}
+		ws.poke(slices.AppendSeq(c.topics, maps.Keys(c.cells))...)
 	}
 }
 
@@ -173,13 +169,19 @@ func (ws *watches) pokeCleared(c *changes) {
 	}
 }
 
-func (ws *watches) poke(topic string) {
-	for w := range ws.byTopic[topic] {
-		w.poke()
+// poke sorts the topics, so that each watched range is looked for once and not once for each of them.
+func (ws *watches) poke(topics ...string) {
+	for _, topic := range topics {
+		for w := range ws.byTopic[topic] {
+			w.poke()
+		}
+	}
+	if len(ws.ranged) > 0 {
+		slices.Sort(topics)
 	}
 	for w := range ws.ranged {
 		for _, r := range w.ranges {
-			if r.Contains(topic) {
+			if i, _ := slices.BinarySearch(topics, r.Start); i < len(topics) && r.Contains(topics[i]) {
 				w.poke()
 			}
 		}
