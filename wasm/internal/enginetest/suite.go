@@ -157,7 +157,8 @@ func (s suite) logging(t *testing.T) {
 	c.get("a/print" + arg("\x1b[2J"))
 	require.NoError(t, c.Close())
 	require.Contains(t, log.String(), `"level":"WARN","msg":"printed `+"\ufffd"+`[2J","space":"a"`)
-	require.Contains(t, log.String(), `"level":"INFO","msg":"logged `+"\ufffd"+`[2J","space":"a"`)
+	// A module's logger names the space itself, so the host adds nothing to its lines.
+	require.Contains(t, log.String(), `"level":"INFO","msg":"logged `+"\ufffd"+`[2J"}`)
 }
 
 func (s suite) badModules(t *testing.T) {
