@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/env"
+	"github.com/perdure/perdure/runner"
 	"github.com/perdure/perdure/runner/internal/journal"
 )
 
@@ -51,22 +52,17 @@ func supervisorOf(t *testing.T, op env.Op) int {
 // A harness with the runner inside it is killed while a command waits. The command ends with nobody
 // there, and the next process gets all of its output and its exit code.
 func TestACommandOutlivesItsHarness(t *testing.T) {
-	for _, level := range levels {
-		t.Run(level, func(t *testing.T) {
-			t.Parallel()
-			config := newConfig(t)
-			config.Sandbox = level
-			h := newHarness(t, open(t, config))
-			op := h.op(gated)
-			first := startChild(t, childOrders{Config: config, Op: &op})
-			require.Equal(t, "before", first.line)
-			first.kill()
-			put(t, "", config.Workspace, "go")
-			eventually(t, "the command ends", func() bool { return len(processesOf(op)) == 0 })
-			require.Equal(t, gatedResult, h.do(op).Text)
-			require.Equal(t, "ran\n", get(t, config.Workspace, "count"))
-		})
-	}
+	atEveryLevel(t, func(t *testing.T, config runner.Config) {
+		h := newHarness(t, open(t, config))
+		op := h.op(gated)
+		first := startChild(t, childOrders{Config: config, Op: &op})
+		require.Equal(t, "before", first.line)
+		first.kill()
+		put(t, "", config.Workspace, "go")
+		eventually(t, "the command ends", func() bool { return len(processesOf(op)) == 0 })
+		require.Equal(t, gatedResult, h.do(op).Text)
+		require.Equal(t, "ran\n", get(t, config.Workspace, "count"))
+	})
 }
 
 // The runner is killed under a waiting client and comes back. The one call carries on from its
@@ -110,25 +106,20 @@ func TestAReplacedRunnerRerunsNothing(t *testing.T) {
 
 // The supervisor dies, as it would with its machine. Nobody can know how the command would have ended.
 func TestALostCommandIsUnknownAndLeavesNothing(t *testing.T) {
-	for _, level := range levels {
-		t.Run(level, func(t *testing.T) {
-			t.Parallel()
-			config := newConfig(t)
-			config.Sandbox = level
-			h := newHarness(t, open(t, config))
-			op := h.op(env.Bash{Command: "echo ran >>count; setsid sleep 120 & echo started; wait"})
-			h.start(op)
-			require.NoError(t, syscall.Kill(supervisorOf(t, op), syscall.SIGKILL))
-			for range 2 {
-				_, err := h.Do(h.ctx, op, nil)
-				require.ErrorIs(t, err, env.ErrUnknown)
-			}
-			_, err := h.Cancel(h.ctx, op)
+	atEveryLevel(t, func(t *testing.T, config runner.Config) {
+		h := newHarness(t, open(t, config))
+		op := h.op(env.Bash{Command: "echo ran >>count; setsid sleep 120 & echo started; wait"})
+		h.start(op)
+		require.NoError(t, syscall.Kill(supervisorOf(t, op), syscall.SIGKILL))
+		for range 2 {
+			_, err := h.Do(h.ctx, op, nil)
 			require.ErrorIs(t, err, env.ErrUnknown)
-			eventually(t, "no process is left", func() bool { return len(processesOf(op)) == 0 })
-			require.Equal(t, "ran\n", get(t, config.Workspace, "count"))
-		})
-	}
+		}
+		_, err := h.Cancel(h.ctx, op)
+		require.ErrorIs(t, err, env.ErrUnknown)
+		eventually(t, "no process is left", func() bool { return len(processesOf(op)) == 0 })
+		require.Equal(t, "ran\n", get(t, config.Workspace, "count"))
+	})
 }
 
 // storm kills the runner at a seeded moment of each operation, and returns how many kills came

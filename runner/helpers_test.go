@@ -229,3 +229,15 @@ func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	require.Eventually(t, condition, patience, 5*time.Millisecond, what)
 }
+
+// atEveryLevel runs a test once for each level of the sandbox, in parallel, with a config of its own.
+func atEveryLevel(t *testing.T, test func(t *testing.T, config runner.Config)) {
+	for _, level := range levels {
+		t.Run(level, func(t *testing.T) {
+			t.Parallel()
+			config := newConfig(t)
+			config.Sandbox = level
+			test(t, config)
+		})
+	}
+}

@@ -21,25 +21,20 @@ import (
 
 // A command ignores SIGTERM, and one of its children has left its session and its parent.
 func TestStoppingEndsTheWholeTree(t *testing.T) {
-	for _, level := range levels {
-		t.Run(level, func(t *testing.T) {
-			t.Parallel()
-			config := newConfig(t)
-			config.Sandbox = level
-			h := newHarness(t, open(t, config))
-			op := h.op(env.Bash{Command: "trap '' TERM; (setsid sleep 120 &); echo so far; sleep 120"})
-			h.start(op)
-			require.NotEmpty(t, processesOf(op))
-			result, err := h.Cancel(h.ctx, op)
-			require.NoError(t, err)
-			require.Equal(t, "so far\n[cancelled]", result.Text)
-			require.Empty(t, processesOf(op))
+	atEveryLevel(t, func(t *testing.T, config runner.Config) {
+		h := newHarness(t, open(t, config))
+		op := h.op(env.Bash{Command: "trap '' TERM; (setsid sleep 120 &); echo so far; sleep 120"})
+		h.start(op)
+		require.NotEmpty(t, processesOf(op))
+		result, err := h.Cancel(h.ctx, op)
+		require.NoError(t, err)
+		require.Equal(t, "so far\n[cancelled]", result.Text)
+		require.Empty(t, processesOf(op))
 
-			op = h.op(env.Bash{Command: "(setsid sleep 120 >/dev/null 2>&1 &); echo left"})
-			require.Equal(t, "left\n", h.do(op).Text)
-			require.Empty(t, processesOf(op))
-		})
-	}
+		op = h.op(env.Bash{Command: "(setsid sleep 120 >/dev/null 2>&1 &); echo left"})
+		require.Equal(t, "left\n", h.do(op).Text)
+		require.Empty(t, processesOf(op))
+	})
 }
 
 func TestTimeoutsHaveADefaultAndACeiling(t *testing.T) {
@@ -77,17 +72,13 @@ func TestAFloodOfOutputStaysBounded(t *testing.T) {
 }
 
 func TestTooManyProcessesStopTheCommand(t *testing.T) {
-	for _, level := range levels {
-		t.Run(level, func(t *testing.T) {
-			t.Parallel()
-			config := newConfig(t)
-			config.Sandbox, config.Limits.Processes = level, 10
-			h := newHarness(t, open(t, config))
-			op := h.op(env.Bash{Command: "for i in $(seq 20); do sleep 120 & done; wait"})
-			require.Contains(t, h.do(op).Text, "over the limit of 10 processes")
-			require.Empty(t, processesOf(op))
-		})
-	}
+	atEveryLevel(t, func(t *testing.T, config runner.Config) {
+		config.Limits.Processes = 10
+		h := newHarness(t, open(t, config))
+		op := h.op(env.Bash{Command: "for i in $(seq 20); do sleep 120 & done; wait"})
+		require.Contains(t, h.do(op).Text, "over the limit of 10 processes")
+		require.Empty(t, processesOf(op))
+	})
 }
 
 func TestABusyRunnerRefusesAndRecovers(t *testing.T) {
