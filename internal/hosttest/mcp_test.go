@@ -35,15 +35,21 @@ func everythingOverHTTP(t *testing.T, script string) string {
 	return "http://" + address + "/mcp"
 }
 
-func TestAScriptUsesMCPServersFromTheEdgeAcrossAKill(t *testing.T) {
+func TestAScriptUsesMCPServersAcrossAKill(t *testing.T) {
 	t.Parallel()
+	for _, kind := range []hosttest.Kind{hosttest.Object, hosttest.D1, hosttest.Node, hosttest.Chromium} {
+		t.Run(string(kind), func(t *testing.T) { scriptUsesMCPServers(t, kind) })
+	}
+}
+
+func scriptUsesMCPServers(t *testing.T, kind hosttest.Kind) {
 	type object = map[string]any
 	root, err := hosttest.Root()
 	require.NoError(t, err)
 	server := func(name string) string {
 		return filepath.Join(root, "node_modules/@modelcontextprotocol", name, "dist/index.js")
 	}
-	config := stock(t, hosttest.Object)
+	config := stock(t, kind)
 	workspace := addRunner(t, &config, runner.Limits{})
 	settings, err := json.Marshal(object{
 		"code_mode": true, "approvals": []object{{"tool": "bash", "action": "allow"}},
@@ -64,6 +70,12 @@ func TestAScriptUsesMCPServersFromTheEdgeAcrossAKill(t *testing.T) {
 	h.Kill()
 	require.NoError(t, os.WriteFile(filepath.Join(workspace, "go-on"), nil, 0o600))
 	require.NoError(t, h.Restart(t.Context()))
+	if kind == hosttest.D1 { // it has no alarm, so only a trigger looks at a parked command again
+		eventually(t, "cron triggers have finished the run", func() bool {
+			require.NoError(t, h.Cron(t.Context()))
+			return strings.Contains(get(t, h, "s/submissions/"+id), `"status":"done"`)
+		})
+	}
 	require.Contains(t, answerTo(t, h, "s", id), "Echo: The sum of 2 and 3 is 5. Once.")
 	resting(t, h, "s")
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -38,6 +39,16 @@ func addRunner(t *testing.T, c *hosttest.Config, limits runner.Limits) (workspac
 	require.NoError(t, err)
 	handler, err := r.Handler(runner.ServeConfig{Token: token})
 	require.NoError(t, err)
+	if c.Kind == hosttest.Chromium { // the page's origin is not known until the host has started
+		handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			forPage, err := r.Handler(runner.ServeConfig{Token: token, Origins: req.Header["Origin"]})
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			forPage.ServeHTTP(w, req)
+		})
+	}
 	server := httptest.NewServer(handler)
 	t.Cleanup(func() {
 		server.CloseClientConnections()
