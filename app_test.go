@@ -5,6 +5,8 @@ package perdure
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +17,7 @@ import (
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/storage/memory"
+	"github.com/perdure/perdure/tools"
 )
 
 type kinds chan core.SpanKind
@@ -47,4 +50,14 @@ func TestAnApplicationsAuthorizerAndObserverReplaceTheDefaults(t *testing.T) {
 	}
 	assert.Equal(t, core.SpanRequest, <-seen)
 	assert.Equal(t, core.SpanRun, <-seen)
+}
+
+func TestOpenRefusesAWorkspaceThatHoldsAKeyOfTheAgents(t *testing.T) {
+	t.Setenv("PERDURE_HOME", t.TempDir())
+	workspace := t.TempDir()
+	keys := filepath.Join(workspace, ".env")
+	require.NoError(t, os.WriteFile(keys, []byte("MAPS_KEY=private"), 0o600))
+	app := App(core.Agent{Model: "scripted/test", Extensions: []core.Extension{tools.Coding()}})
+	_, err := app.Open(t.Context(), Options{Workspace: workspace, Config: []string{keys}})
+	require.ErrorContains(t, err, "could read MAPS_KEY in")
 }

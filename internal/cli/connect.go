@@ -118,7 +118,7 @@ func (inv *Invocation) self() local.Owner {
 
 // folders returns the environment of this machine's spaces.
 func (inv *Invocation) folders() (f *local.Folders, err error) {
-	f = &local.Folders{Home: inv.home, Log: inv.log}
+	f = &local.Folders{Home: inv.home, Admit: inv.admit, Log: inv.log}
 	if f.Default, err = inv.folderName(); err == nil && f.Default == local.OnRunner {
 		f.Remote, err = remote.New(inv.runnerConfig())
 	} else if err == nil {
@@ -133,7 +133,7 @@ func (inv *Invocation) runnerConfig() remote.Config {
 
 func (inv *Invocation) openNative(ctx context.Context, name string, a access) (b local.Backend, err error) {
 	// A reader makes no file, and its token never leaves the process.
-	if b.Token, b.Folders = "reader", (&local.Folders{Home: inv.home, Log: inv.log}); a != reading {
+	if b.Token, b.Folders = "reader", (&local.Folders{Home: inv.home, Admit: inv.admit, Log: inv.log}); a != reading {
 		if b.Token, err = inv.token(); err != nil {
 			return b, err
 		}
@@ -193,6 +193,9 @@ func (s closingStore) Close() error { return errors.Join(s.Store.Close(), s.also
 func Open(ctx context.Context, p Program, space, workspace string, configs []string) (*core.Space, error) {
 	inv := &Invocation{program: p, space: cmp.Or(space, api.DefaultSpace), workspace: workspace, configs: configs, progress: screen.New(os.Stderr)}
 	if err := inv.load(); err != nil {
+		return nil, err
+	}
+	if err := inv.checkKeys(); err != nil {
 		return nil, err
 	}
 	folders, err := inv.folders()

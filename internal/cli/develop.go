@@ -42,7 +42,7 @@ func (inv *Invocation) Develop(project string) (d Development, err error) {
 	}
 	config := runner.Config{Root: filepath.Join(d.Project, ".perdure"), Journal: d.State.Path("journal")}
 	if workspace != "" {
-		config.Root, inv.workspace = "", workspace
+		config.Root, inv.workspace, inv.admit = "", workspace, inv.keyGuard(false)
 		if err := inv.findHome(); err != nil {
 			return d, err
 		}

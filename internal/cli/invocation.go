@@ -57,6 +57,7 @@ type Invocation struct {
 	harness *harness.Harness
 	log     *slog.Logger
 	noted   map[string]bool
+	admit   func(workspace string) error // see keyGuard
 
 	link    *local.Link
 	blocked []durable.ID
@@ -118,11 +119,6 @@ func (inv *Invocation) load() error {
 	for _, path := range inv.config.Ignored {
 		inv.noteOnce("%s is ignored: it is new or has changed. Read it, then run: %s trust", path, inv.program.Name)
 	}
-	for _, path := range inv.config.Exposed {
-		if inv.command != nil && inv.command.Flag("sandbox") != nil { // the commands that run an agent
-			inv.noteOnce("The agent can read the keys in %s. Move them to %s", path, inv.home.Path(config.DotEnv))
-		}
-	}
 	if len(inv.servers) > 0 {
 		own := inv.config.MCP
 		inv.config.MCP = maps.Clone(inv.servers)
@@ -144,6 +140,7 @@ func (inv *Invocation) load() error {
 		inv.log = slog.New(besideTranscript{inv.log.Handler()})
 	}
 	inv.url = cmp.Or(inv.url, inv.getenv("PERDURE_URL"))
+	inv.admit = inv.keyGuard(inv.program.Name == Stock && (inv.Module == "" || inv.Module == BuiltIn))
 	inv.harness = harness.New(inv.program.Definition, inv.getenv)
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/perdure/perdure/fetch/nethttp"
 	"github.com/perdure/perdure/internal/cli/client"
 	"github.com/perdure/perdure/internal/cli/config"
+	"github.com/perdure/perdure/internal/cli/local"
 	"github.com/perdure/perdure/internal/cli/screen"
 	"github.com/perdure/perdure/tools/mcp"
 )
@@ -87,6 +88,9 @@ func (inv *Invocation) addServer(ctx context.Context, name string, server mcp.Se
 	}
 	if err := server.Check(name, nil); err != nil {
 		return usage("%w", err)
+	}
+	if key := config.WrittenKey(server); key != "" && local.Within(inv.dir, path) {
+		return usage("the agent could read %s in %s: put the key in %s, and write ${NAME} in its place", key, path, inv.home.Path(config.DotEnv))
 	}
 	// Paths were typed from the current folder, and will be read from the file's.
 	if server.Read, server.Write = absolute(server.Read), absolute(server.Write); strings.ContainsRune(server.Command, filepath.Separator) {

@@ -73,6 +73,9 @@ func (inv *Invocation) newRunner(config runner.Config, tlsKey string) (*runner.R
 	config.Sandbox, config.Grants, config.Log = f.Sandbox, f.Grants, inv.log
 	config.Secret = append(f.Secret, string(inv.home), tlsKey)
 	if config.Root == "" {
+		if err := inv.admit(inv.dir); err != nil {
+			return nil, err
+		}
 		config.Workspace = inv.dir
 		if config.Journal == "" {
 			config.Journal = inv.home.Path("journal")

@@ -32,22 +32,26 @@ func (inv *Invocation) checkReady(modelID string) error {
 	}
 	modelID = cmp.Or(inv.model, modelID, agent.Model)
 	if inv.Module != "" && cmp.Or(modelID, inv.setting("PERDURE_MODEL")) == "" {
-		return nil // a module may name its own
+		return inv.checkKeys() // a module may name its own model
 	}
 	if _, err = inv.harness.Model(modelID); err != nil && !inv.owner().Serving {
 		return err
 	}
-	return nil
+	return inv.checkKeys()
+}
+
+func usesWorkspace(agent core.Agent) bool {
+	tools := slices.Clone(agent.Tools)
+	for _, x := range agent.Extensions {
+		tools = append(tools, x.Tools...)
+	}
+	return slices.ContainsFunc(tools, func(t core.Tool) bool { return t.Shell || t.Replay == core.Reattach })
 }
 
 // checkWorkspace fails if tools could not act, and warns of a weak sandbox.
 func (inv *Invocation) checkWorkspace(ctx context.Context) error {
 	agent, err := inv.agent()
-	tools := slices.Clone(agent.Tools)
-	for _, x := range agent.Extensions {
-		tools = append(tools, x.Tools...)
-	}
-	if err != nil || !slices.ContainsFunc(tools, func(t core.Tool) bool { return t.Shell || t.Replay == core.Reattach }) {
+	if err != nil || !usesWorkspace(agent) {
 		return err
 	}
 	weakness, err := inv.probeWorkspace(ctx)

@@ -59,8 +59,5 @@ func (inv *Invocation) trust(path string, revoke bool) error {
 		return err
 	}
 	inv.progress.Note("%s", strings.TrimSpace(shown))
-	if strings.Contains(shown, "_KEY=…") || strings.Contains(shown, "_TOKEN=…") {
-		inv.progress.Note("The agent can read a file in its workspace. Keys are safer in %s", inv.home.Path(config.DotEnv))
-	}
 	return inv.report(object{"file": path, "trusted": true}, "Trusted: "+path)
 }

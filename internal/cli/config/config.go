@@ -36,12 +36,12 @@ type Config struct {
 	settings.Settings
 	// Files are the files that took effect, and Ignored those in the workspace that are not trusted.
 	Files, Ignored []string
-	// Exposed are those of the files that hold a key and lie in the workspace, where the agent can read them.
-	Exposed []string
 	// Mentioned are the variables that a .env sets or a perdure.toml refers to.
 	Mentioned []string
 
 	dotenv map[string]string
+	// dotenvs has the same variables by their files, with those that a later file hides.
+	dotenvs map[string]map[string]string
 }
 
 // Getenv returns a variable from the environment, or else from a .env file.
@@ -50,7 +50,7 @@ func (c *Config) Getenv(name string) string { return cmp.Or(os.Getenv(name), c.d
 // Load reads the user's files, then the workspace's if they are trusted, then those that are named.
 // A later file wins. The agent can write a file in its workspace, and so could grant itself anything.
 func Load(home local.Home, workspace string, named []string) (*Config, error) {
-	c := &Config{dotenv: map[string]string{}}
+	c := &Config{dotenv: map[string]string{}, dotenvs: map[string]map[string]string{}}
 	paths := []string{home.Path(DotEnv), home.Path(TOML), filepath.Join(workspace, DotEnv), filepath.Join(workspace, TOML)}
 	isNamed := map[string]bool{}
 	for _, path := range named {
@@ -78,12 +78,11 @@ func Load(home local.Home, workspace string, named []string) (*Config, error) {
 			}
 			continue
 		case s.isDotEnv():
-			if err := s.readDotEnv(c.dotenv); err != nil {
+			c.dotenvs[path] = map[string]string{}
+			if err := s.readDotEnv(c.dotenvs[path]); err != nil {
 				return nil, err
 			}
-			if s.mentions("_KEY", "_TOKEN", "_SECRET") && local.Within(workspace, path) {
-				c.Exposed = append(c.Exposed, path)
-			}
+			maps.Copy(c.dotenv, c.dotenvs[path])
 		default:
 			tomls = append(tomls, s)
 		}

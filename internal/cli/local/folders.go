@@ -73,7 +73,9 @@ type Folders struct {
 	Remote env.Env
 	// Programs are the MCP servers that runners may start.
 	Programs map[string]env.Program
-	Log      *slog.Logger
+	// Admit says why tools may not act in a workspace, if they may not.
+	Admit func(workspace string) error
+	Log   *slog.Logger
 
 	mu      sync.Mutex
 	runners map[string]*runner.Runner
@@ -90,6 +92,9 @@ func (f *Folders) Runner(name string) (*runner.Runner, error) {
 		return nil, fmt.Errorf("%w: this conversation's workspace is on another machine; name one with resume --workspace", env.ErrUnreachable)
 	case Within(folder.Path, string(f.Home)):
 		return nil, fmt.Errorf("the workspace %s holds %s, where stores and keys are kept: run in a project's folder, or pass --workspace", folder.Path, f.Home)
+	}
+	if err := f.Admit(folder.Path); err != nil { // the run waits until that is put right
+		return nil, fmt.Errorf("%w: %w", env.ErrUnreachable, err)
 	}
 	return f.open(name, runner.Config{
 		Workspace: folder.Path, Secret: append(folder.Secret, string(f.Home)),
