@@ -6,6 +6,7 @@ import (
 
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/movestate"
 )
 
 const archiveType = mediaType("application/octet-stream")
@@ -25,17 +26,17 @@ func archiveRoutes() []route {
 			summary: "Verify the space's integrity", out: durable.Damage{}},
 
 		{method: "GET", path: inSpace + "/move", action: Admin, serve: (*call).describeMove,
-			summary: "Show how far the latest move has come", out: durable.Move{}},
+			summary: "Show how far the latest move has come", out: movestate.Move{}},
 		{method: "POST", path: inSpace + "/move", action: Admin, serve: (*call).freeze,
-			summary: "Start a move by freezing its source", in: freezeRequest{}, out: durable.Move{}},
+			summary: "Start a move by freezing its source", in: freezeRequest{}, out: movestate.Move{}},
 		{method: "PUT", path: inMove, action: Admin, serve: (*call).stage,
-			summary: "Stage the frozen source's archive in the target", in: archiveType, out: durable.Move{}},
+			summary: "Stage the frozen source's archive in the target", in: archiveType, out: movestate.Move{}},
 		{method: "POST", path: inMove + "/retire", action: Admin, serve: (*call).retire,
-			summary: "Retire the source for the target's receipt", in: receiptRequest{}, out: durable.Move{}},
+			summary: "Retire the source for the target's receipt", in: receiptRequest{}, out: movestate.Move{}},
 		{method: "POST", path: inMove + "/activate", action: Admin, serve: (*call).activate,
-			summary: "Let the target take over", in: receiptRequest{}, out: durable.Move{}},
+			summary: "Let the target take over", in: receiptRequest{}, out: movestate.Move{}},
 		{method: "DELETE", path: inMove, action: Admin, serve: (*call).cancelMove,
-			summary: "Send a frozen source back to work, or empty a staged target", out: durable.Move{}},
+			summary: "Send a frozen source back to work, or empty a staged target", out: movestate.Move{}},
 	}
 }
 
@@ -81,7 +82,7 @@ func (c *call) importSpace() error {
 }
 
 func (c *call) countPaused() error {
-	n, err := c.space.Engine().Paused(c.ctx)
+	n, err := internals.CountPaused(c.ctx, c.space.Engine())
 	return c.reply(pausedCount{n}, err)
 }
 
@@ -102,7 +103,7 @@ func (c *call) checkSpace() error {
 	return c.reply(durable.Damage{Problems: []string{}}, err)
 }
 
-func (c *call) describeMove() error { return c.reply(c.space.Engine().Move(c.ctx)) }
+func (c *call) describeMove() error { return c.reply(internals.Move(c.ctx, c.space.Engine())) }
 
 type freezeRequest struct {
 	To string `json:"to,omitempty"`
@@ -113,11 +114,11 @@ func (c *call) freeze() error {
 	if err := c.decode(&in); err != nil {
 		return err
 	}
-	return c.reply(c.space.Engine().Freeze(c.ctx, in.To))
+	return c.reply(internals.Freeze(c.ctx, c.space.Engine(), in.To))
 }
 
 func (c *call) stage() error {
-	m, err := c.space.Stage(c.ctx, c.params["id"], c.upload())
+	m, err := internals.Stage(c.ctx, c.space.Engine(), c.params["id"], c.upload())
 	c.dropUpload(err) // a repeated step reads nothing either
 	return c.reply(m, err)
 }
@@ -131,7 +132,7 @@ func (c *call) retire() error {
 	if err := c.decode(&in); err != nil {
 		return err
 	}
-	return c.reply(c.space.Engine().Retire(c.ctx, c.params["id"], in.Receipt))
+	return c.reply(internals.Retire(c.ctx, c.space.Engine(), c.params["id"], in.Receipt))
 }
 
 func (c *call) activate() error {
@@ -139,7 +140,9 @@ func (c *call) activate() error {
 	if err := c.decode(&in); err != nil {
 		return err
 	}
-	return c.reply(c.space.Engine().Activate(c.ctx, c.params["id"], in.Receipt))
+	return c.reply(internals.Activate(c.ctx, c.space.Engine(), c.params["id"], in.Receipt))
 }
 
-func (c *call) cancelMove() error { return c.reply(c.space.Engine().CancelMove(c.ctx, c.params["id"])) }
+func (c *call) cancelMove() error {
+	return c.reply(internals.CancelMove(c.ctx, c.space.Engine(), c.params["id"]))
+}

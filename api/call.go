@@ -15,8 +15,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/friend"
 )
+
+var internals = durable.Internals(friend.Key{})
 
 const (
 	// maxBody is for every body but a message's, which must hold the largest one in base64.

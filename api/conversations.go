@@ -13,7 +13,7 @@ type conversationList struct {
 }
 
 func (c *call) listConversations() error {
-	opts := core.ListOptions{After: c.query.Get("after"), Parent: c.query.Get("parent")}
+	opts := core.ConversationPage{After: c.query.Get("after"), Parent: c.query.Get("parent")}
 	if err := c.pageSize(&opts.Limit); err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func (c *call) listConversations() error {
 
 func (c *call) describeConversation() error { return c.reply(c.conversation().Info(c.ctx)) }
 
-func (c *call) deleteConversation() error { return c.reply(c.conversation().Delete(c.ctx)) }
+func (c *call) deleteConversation() error { return c.reply(c.conversation().Erase(c.ctx)) }
 
 func (c *call) abortRun() error { return c.reply(nil, c.conversation().Abort(c.ctx)) }
 

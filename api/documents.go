@@ -7,10 +7,11 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/friend"
 )
 
 // document returns where the path's document is, and how to read it there.
-func (c *call) document() (durable.Viewer, func(*durable.Tx) durable.RawDocument, error) {
+func (c *call) document() (durable.Viewer, func(*durable.Tx) friend.RawDocument, error) {
 	name, key := c.params["document"], c.query.Get("key")
 	if strings.HasPrefix(name, reservedPrefix) {
 		return nil, nil, errReserved
@@ -19,7 +20,7 @@ func (c *call) document() (durable.Viewer, func(*durable.Tx) durable.RawDocument
 	if c.access.Conversation != "" {
 		viewer = c.conversation()
 	}
-	return viewer, func(tx *durable.Tx) durable.RawDocument { return tx.RawDocument(name, key) }, nil
+	return viewer, func(tx *durable.Tx) friend.RawDocument { return internals.RawDocument(tx, name, key) }, nil
 }
 
 func (c *call) readDocument() error {
@@ -27,7 +28,7 @@ func (c *call) readDocument() error {
 	if err != nil {
 		return err
 	}
-	var doc durable.RawDocument
+	var doc friend.RawDocument
 	err = viewer.View(c.ctx, func(tx *durable.Tx) error {
 		if doc = read(tx); doc.Value == nil {
 			return fmt.Errorf("document %.200q %w", c.params["document"], core.ErrNotFound)

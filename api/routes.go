@@ -5,6 +5,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/internal/sse"
 )
 
@@ -42,7 +43,7 @@ func conversationRoutes() []route {
 		{method: "POST", path: inConversation + "/compact", action: Send, serve: (*call).compact,
 			summary: "Replace the older context with a summary", in: compactRequest{}},
 		{method: "GET", path: inConversation + "/documents/{document}", action: Read, serve: (*call).readDocument,
-			summary: "Read a conversation's document", parameters: "key:string", out: durable.RawDocument{}},
+			summary: "Read a conversation's document", parameters: "key:string", out: friend.RawDocument{}},
 		{method: "GET", path: inConversation + "/documents/{document}/events", action: Read, serve: (*call).watchDocument,
 			summary: "Watch a conversation's document", parameters: "key:string", out: eventStream},
 
@@ -77,7 +78,7 @@ func spaceRoutes() []route {
 		{method: "POST", path: inSpace + "/tasks/{id}/signals/{signal}", action: Approve, serve: (*call).signal,
 			summary: "Send a signal, whose value is the body", in: json.RawMessage{}},
 		{method: "GET", path: inSpace + "/documents/{document}", action: Read, serve: (*call).readDocument,
-			summary: "Read a shared document", parameters: "key:string", out: durable.RawDocument{}},
+			summary: "Read a shared document", parameters: "key:string", out: friend.RawDocument{}},
 		{method: "GET", path: inSpace + "/documents/{document}/events", action: Read, serve: (*call).watchDocument,
 			summary: "Watch a shared document", parameters: "key:string", out: eventStream},
 

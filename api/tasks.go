@@ -22,7 +22,7 @@ type taskList struct {
 }
 
 func (c *call) listTasks() error {
-	query := durable.TaskQuery{After: durable.ID(c.query.Get("after"))}
+	query := durable.TaskPage{After: durable.ID(c.query.Get("after"))}
 	if err := cmp.Or(c.pageSize(&query.Limit), c.flag("ended", &query.Ended)); err != nil {
 		return err
 	}
@@ -70,5 +70,5 @@ func (c *call) signal() error {
 	if err := c.decode(&value); err != nil {
 		return err
 	}
-	return c.reply(nil, durable.RawSignal(name).Send(c.ctx, c.space.Engine(), durable.ID(c.params["id"]), value))
+	return c.reply(nil, internals.RawSignal(name).Send(c.ctx, c.space.Engine(), durable.ID(c.params["id"]), value))
 }

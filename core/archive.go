@@ -11,7 +11,7 @@ import (
 const ReasonPaused = "paused: this space is a copy; resume it to go on with its unfinished work"
 
 // Export writes the whole space to w as an archive, unfinished work included. Commits wait
-// meanwhile. To move a space and not copy it, see [durable.Engine.Freeze].
+// meanwhile. To move a space and not copy it, see package api/move.
 func (s *Space) Export(ctx context.Context, w io.Writer) error { return s.engine.Export(ctx, w) }
 
 // Import makes this space, which must be empty, a copy of the one in an archive. The copy gets a
@@ -29,15 +29,6 @@ func (s *Space) Import(ctx context.Context, r io.Reader) error {
 		}
 		return nil
 	})
-}
-
-// Stage is [durable.Engine.Stage] for a space.
-func (s *Space) Stage(ctx context.Context, move string, r io.Reader) (durable.Move, error) {
-	m, err := s.engine.Stage(ctx, move, r)
-	if err == nil {
-		s.forgetContexts()
-	}
-	return m, err
 }
 
 // forgetContexts is for an archive that replaces a retired space, whose conversations may have the
@@ -59,6 +50,6 @@ func resumeRuns(tx *durable.Tx, conversation string) {
 		rec = root
 	}
 	for _, member := range family(tx, &rec) {
-		tx.Resume(member.Run)
+		internals.Resume(tx, member.Run)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/env/virtual"
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/storage"
@@ -23,6 +24,8 @@ import (
 	"github.com/perdure/perdure/storage/storagetest"
 	"github.com/perdure/perdure/tools"
 )
+
+var internals = durable.Internals(friend.Key{})
 
 // elsewhere opens an empty space with the same agent. The caller closes it.
 func (r *rig) elsewhere() *rig {
@@ -135,7 +138,7 @@ func TestPausedWorkCanBeAbortedAndErased(t *testing.T) {
 		require.NoError(t, aborted.conv.Abort(r.ctx))
 		aborted.failure(id, core.Cancelled)
 		assert.Equal(t, "re: next", aborted.ask("next"))
-		_, err := erased.conv.Delete(r.ctx)
+		_, err := erased.conv.Erase(r.ctx)
 		require.NoError(t, err)
 		assert.NotContains(t, erased.dump(), "hang")
 	})
@@ -165,11 +168,11 @@ func TestACopyHasTheVirtualFilesUnderANewWorkspaceIDAndAMoveKeepsTheID(t *testin
 		defer moved.leave()
 		assert.Contains(t, c.ask(`read {"path":"a.txt"}`), "kept")
 
-		m, err := r.space.Engine().Freeze(r.ctx, "there")
+		m, err := internals.Freeze(r.ctx, r.space.Engine(), "there")
 		require.NoError(t, err)
-		m, err = moved.space.Stage(r.ctx, m.ID, r.archive())
+		m, err = internals.Stage(r.ctx, moved.space.Engine(), m.ID, r.archive())
 		require.NoError(t, err)
-		_, err = moved.space.Engine().Activate(r.ctx, m.ID, m.Receipt)
+		_, err = internals.Activate(r.ctx, moved.space.Engine(), m.ID, m.Receipt)
 		require.NoError(t, err)
 		assert.Contains(t, moved.ask(`read {"path":"a.txt"}`), "kept")
 		require.Len(t, ops, 3)
@@ -302,7 +305,7 @@ func TestTheInboxComesAlongAndIsPausedInACopy(t *testing.T) {
 		assert.Equal(t, "re: posted", c.answer(id))
 
 		// A move takes it too, and refuses the next.
-		m, err := r.space.Engine().Freeze(r.ctx, "there")
+		m, err := internals.Freeze(r.ctx, r.space.Engine(), "there")
 		require.NoError(t, err)
 		_, err = visitor.conv.Send(r.ctx, core.Input{Text: "late"})
 		require.ErrorIs(t, err, durable.ErrMoving)
@@ -310,10 +313,10 @@ func TestTheInboxComesAlongAndIsPausedInACopy(t *testing.T) {
 		assert.Equal(t, storage.Held, r.wake())
 		moved := r.elsewhere()
 		defer moved.leave()
-		m, err = moved.space.Stage(r.ctx, m.ID, r.archive())
+		m, err = internals.Stage(r.ctx, moved.space.Engine(), m.ID, r.archive())
 		require.NoError(t, err)
 		assert.Equal(t, storage.Held, moved.wake())
-		_, err = moved.space.Engine().Activate(r.ctx, m.ID, m.Receipt)
+		_, err = internals.Activate(r.ctx, moved.space.Engine(), m.ID, m.Receipt)
 		require.NoError(t, err)
 		assert.Equal(t, "re: posted", moved.answer(id))
 		assert.NotContains(t, moved.dump(), "inbox")
@@ -340,9 +343,9 @@ func TestARetiredSpaceForgetsItsContextsWhenAnOlderCopyIsLoaded(t *testing.T) {
 		older := r.archive()
 		r.send("hang {}")
 		synctest.Wait()
-		m, err := r.space.Engine().Freeze(r.ctx, "there")
+		m, err := internals.Freeze(r.ctx, r.space.Engine(), "there")
 		require.NoError(t, err)
-		_, err = r.space.Engine().Retire(r.ctx, m.ID, "receipt")
+		_, err = internals.Retire(r.ctx, r.space.Engine(), m.ID, "receipt")
 		require.NoError(t, err)
 		require.NoError(t, r.space.Import(r.ctx, older))
 		r.ask("second")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/storage"
 )
@@ -17,15 +18,15 @@ import (
 // be writing; for an open space there is [Space.Check].
 func Check(ctx context.Context, store storage.Store) error {
 	// The engine is never started and holds no goroutine, so there is nothing to close.
-	c := &checker{engine: durable.New(ctx, store, durable.Options{Passive: true}), Damage: &durable.Damage{}, ids: map[string]bool{}}
+	c := &checker{engine: internals.New(ctx, store, durable.Options{Passive: true}), damage: &durable.Damage{}, ids: map[string]bool{}}
 	c.queued = map[string]bool{}
-	if err := durable.Check(ctx, store); err != nil && !errors.As(err, &c.Damage) {
+	if err := durable.Check(ctx, store); err != nil && !errors.As(err, &c.damage) {
 		return err
 	}
-	if m, err := c.engine.Move(ctx); err != nil && !errors.Is(err, storage.ErrDamaged) {
+	if m, err := internals.Move(ctx, c.engine); err != nil && !errors.Is(err, storage.ErrDamaged) {
 		return err
-	} else if m.State == durable.Loading || m.State == durable.Staged || m.State == durable.Retired {
-		return c.Err() // no conversation can be read here
+	} else if m.State == movestate.Loading || m.State == movestate.Staged || m.State == movestate.Retired {
+		return internals.DamageOrNil(c.damage) // no conversation can be read here
 	}
 	var err error
 	for _, part := range []func() error{
@@ -41,26 +42,28 @@ func Check(ctx context.Context, store storage.Store) error {
 		}
 	}
 	if errors.Is(err, storage.ErrDamaged) || errors.Is(err, durable.ErrBlocked) {
-		c.Add("the check could not go on: %v", err)
+		c.add("the check could not go on: %v", err)
 	} else if err != nil {
 		return err
 	}
-	return c.Err()
+	return internals.DamageOrNil(c.damage)
 }
 
 // Check is the function [Check] for a space that is at work. Commits wait meanwhile.
 func (s *Space) Check(ctx context.Context) error {
-	return s.engine.Snapshot(ctx, func(store storage.Store) error { return Check(ctx, store) })
+	return internals.HoldCommits(ctx, s.engine, func(store storage.Store) error { return Check(ctx, store) })
 }
 
 type checker struct {
-	*durable.Damage
+	damage *durable.Damage
 	engine *durable.Engine
 	// ids are those of the conversations, and of the erased ones whose entries forks keep.
 	ids map[string]bool
 	// queued are the ids of the submissions that have a place in a queue.
 	queued map[string]bool
 }
+
+func (c *checker) add(format string, args ...any) { internals.AddProblem(c.damage, format, args...) }
 
 func checkEach[T any](ctx context.Context, c *checker, docs durable.Document[T], check func(context.Context, *durable.Tx, string, *T)) error {
 	page := durable.Page{Limit: 64}
@@ -83,36 +86,36 @@ func checkEach[T any](ctx context.Context, c *checker, docs durable.Document[T],
 
 func (c *checker) conversation(ctx context.Context, tx *durable.Tx, name string, rec *conversationRecord) {
 	if rec.Name != name || rec.ID == "" || c.ids[rec.ID] {
-		c.Add("conversation %q has another's name or id", name)
+		c.add("conversation %q has another's name or id", name)
 		return
 	}
 	c.ids[rec.ID] = true
 	queue := rec.queuedIDs(tx)
 	for _, id := range queue {
 		if sub, _ := submissionDocs.At(id).Get(tx); sub.Status != Queued || sub.Conversation != name {
-			c.Add("conversation %q queues the submission %s, which is not waiting for it", name, id)
+			c.add("conversation %q queues the submission %s, which is not waiting for it", name, id)
 		}
 		c.queued[id] = true
 	}
 	if len(queue) != len(rec.Queue)+rec.Backlog.Length || len(queue) > 0 && len(rec.Queue) == 0 {
-		c.Add("conversation %q has lost count of its queue", name)
+		c.add("conversation %q has lost count of its queue", name)
 	}
 	if len(rec.Queue) > 0 && rec.Run == "" {
 		if holder, _ := ticketDocs.At(ticketKey(rec.Ticket)).Get(tx); holder != name {
-			c.Add("conversation %q has a queue, no run and no place in line", name)
+			c.add("conversation %q has a queue, no run and no place in line", name)
 		}
 	}
-	for _, task := range tx.In(rec.ID).Tasks(durable.TaskQuery{}) {
+	for _, task := range tx.In(rec.ID).Tasks(durable.TaskPage{}) {
 		if task.Name == "core.run" && task.ID != rec.Run {
-			c.Add("conversation %q does not know of its run %s", name, task.ID)
+			c.add("conversation %q does not know of its run %s", name, task.ID)
 		}
 	}
 	if sub, _ := submissionDocs.At(rec.Last).Get(tx); rec.Run != "" && sub.Run != rec.Run {
-		c.Add("the run of conversation %q answers no submission", name)
+		c.add("the run of conversation %q answers no submission", name)
 	}
 	for _, a := range rec.Ancestors {
 		if fork, _ := forkDocs.At(a.ID + "/" + rec.ID).Get(tx); fork.Last != a.Last {
-			c.Add("the fork %q has no hold on the entries that it inherited from %s", name, a.ID)
+			c.add("the fork %q has no hold on the entries that it inherited from %s", name, a.ID)
 		}
 	}
 	c.history(ctx, tx, rec)
@@ -123,17 +126,17 @@ func (c *checker) history(ctx context.Context, tx *durable.Tx, rec *conversation
 	var open []model.Call
 	next, boundary := rec.Pruned+1, rec.Boundary == 0
 	for _, span := range rec.spans(1, math.MaxInt64) {
-		for raw, err := range c.engine.ReadLog(ctx, span) {
+		for raw, err := range internals.ReadLog(ctx, c.engine, span) {
 			if err != nil {
 				tx.Fail(err)
 				return
 			}
 			e, err := decodeEntry(raw)
 			if head, malformed := skimEntry(raw); err != nil || malformed != nil || (head.message == nil) != (e.Message == nil) {
-				c.Add("conversation %q: entry %d cannot be read", rec.Name, next)
+				c.add("conversation %q: entry %d cannot be read", rec.Name, next)
 				return
 			} else if e.Position != next {
-				c.Add("conversation %q: entry %d is missing", rec.Name, next)
+				c.add("conversation %q: entry %d is missing", rec.Name, next)
 				return
 			}
 			next++
@@ -143,9 +146,9 @@ func (c *checker) history(ctx context.Context, tx *durable.Tx, rec *conversation
 			case e.Kind == KindTool && len(open) > 0 && open[0].ID == m.CallID:
 				open = open[1:]
 			case e.Kind == KindTool && (rec.Pruned == 0 || open != nil):
-				c.Add("conversation %q: entry %d is not the result of the call that is next", rec.Name, e.Position)
+				c.add("conversation %q: entry %d is not the result of the call that is next", rec.Name, e.Position)
 			case len(open) > 0:
-				c.Add("conversation %q: %d calls have no result before entry %d", rec.Name, len(open), e.Position)
+				c.add("conversation %q: %d calls have no result before entry %d", rec.Name, len(open), e.Position)
 				fallthrough
 			case e.Kind != KindTool:
 				open = append([]model.Call{}, m.Calls...)
@@ -153,10 +156,10 @@ func (c *checker) history(ctx context.Context, tx *durable.Tx, rec *conversation
 		}
 	}
 	if !boundary {
-		c.Add("conversation %q: entry %d should start its context", rec.Name, rec.Boundary)
+		c.add("conversation %q: entry %d should start its context", rec.Name, rec.Boundary)
 	}
 	if len(open) > 0 && rec.Run == "" {
-		c.Add("conversation %q: %d calls have no result, and no run will give them one", rec.Name, len(open))
+		c.add("conversation %q: %d calls have no result, and no run will give them one", rec.Name, len(open))
 	}
 }
 
@@ -168,17 +171,17 @@ func (c *checker) submission(_ context.Context, tx *durable.Tx, id string, sub *
 	}
 	switch {
 	case !strings.HasPrefix(id, submissionPrefix(sub.Conversation)):
-		c.Add("submission %s is not of the conversation that it names", id)
+		c.add("submission %s is not of the conversation that it names", id)
 	case !exists && sub.Status != Failed: // one that the inbox refused may have none
-		c.Add("submission %s has no conversation", id)
+		c.add("submission %s has no conversation", id)
 	case sub.Status == Queued && (sub.Input == nil || !c.queued[id]):
-		c.Add("submission %s is queued, but its input or its place in the queue is gone", id)
+		c.add("submission %s is queued, but its input or its place in the queue is gone", id)
 	case sub.Status == Running && (sub.Run == "" || sub.Run != rec.Run):
-		c.Add("submission %s is running, but not in its conversation's run", id)
+		c.add("submission %s is running, but not in its conversation's run", id)
 	case sub.Status != Queued && sub.Status != Running && !sub.Status.Ended():
-		c.Add("submission %s has the status %.20q", id, sub.Status)
+		c.add("submission %s has the status %.20q", id, sub.Status)
 	case !has(sub.Entry, KindUser) || !has(sub.Answer, KindAssistant) || sub.Status == Done && sub.Answer == 0:
-		c.Add("the message or the answer of submission %s is missing", id)
+		c.add("the message or the answer of submission %s is missing", id)
 	}
 }
 
@@ -189,14 +192,14 @@ func (c *checker) question(_ context.Context, tx *durable.Tx, id string, q *Ques
 	}
 	run, _, _ := strings.Cut(string(q.Call), "@")
 	if rec, _ := conversationDoc(name).Get(tx); q.ID != id || rec.Run == "" || string(rec.Run) != run {
-		c.Add("no run waits for the answer to the question %s", id)
+		c.add("no run waits for the answer to the question %s", id)
 	}
 }
 
 func (c *checker) remains(_ context.Context, tx *durable.Tx, id string, _ *bool) {
 	last, forks := inherited(tx, id)
-	if c.ids[id] || len(forks) == 0 || tx.In(id).LogEnd() > last {
-		c.Add("the erased conversation %s keeps entries that no fork needs", id)
+	if c.ids[id] || len(forks) == 0 || internals.LogEnd(tx.In(id)) > last {
+		c.add("the erased conversation %s keeps entries that no fork needs", id)
 	}
 	c.ids[id] = true
 }
@@ -204,6 +207,6 @@ func (c *checker) remains(_ context.Context, tx *durable.Tx, id string, _ *bool)
 func (c *checker) fork(_ context.Context, tx *durable.Tx, key string, fork *forkRecord) {
 	from, id, _ := strings.Cut(key, "/")
 	if rec, _ := conversationDoc(fork.Name).Get(tx); rec.ID != id || !c.ids[from] {
-		c.Add("the fork %q, or the conversation %s that it came from, is gone", fork.Name, from)
+		c.add("the fork %q, or the conversation %s that it came from, is gone", fork.Name, from)
 	}
 }

@@ -187,13 +187,13 @@ func use(t *testing.T, store storage.Store, archive *bytes.Buffer) {
 	for _, q := range questions {
 		_ = space.Answer(ctx, q.ID, core.Answer{Approve: true})
 	}
-	_, _ = space.Conversations(ctx, core.ListOptions{})
+	_, _ = space.Conversations(ctx, core.ConversationPage{})
 	for _, name := range []string{"fork", "main"} {
 		conv := space.Conversation(name)
 		_, _ = conv.Send(ctx, core.Input{Text: "hello"})
 		synctest.Wait()
 		_, _ = conv.Info(ctx)
 		_, _ = conv.Entries(ctx, core.EntryPage{})
-		_, _ = conv.Delete(ctx)
+		_, _ = conv.Erase(ctx)
 	}
 }

@@ -29,7 +29,7 @@ const (
 
 // update is for a person's request, which must not overtake those that wait in the inbox.
 func (s *Space) update(ctx context.Context, fn func(tx *durable.Tx) error) error {
-	if err := s.engine.CatchUp(ctx); err != nil {
+	if err := internals.CatchUp(ctx, s.engine); err != nil {
 		return err
 	}
 	return s.engine.Update(ctx, func(tx *durable.Tx) error {
@@ -51,7 +51,7 @@ func (s *Space) perform(ctx context.Context, cmd command) error {
 	if err != nil {
 		return err
 	}
-	return s.engine.Post(ctx, message)
+	return internals.Post(ctx, s.engine, message)
 }
 
 // apply carries out a command or, without write, only says whether it could. An error means that
@@ -103,7 +103,7 @@ func (s *Space) posted(tx *durable.Tx, wanted func(command) bool) (found []comma
 	if !s.cfg.Engine.Shared {
 		return nil
 	}
-	for _, message := range tx.Posted() {
+	for _, message := range internals.Posted(tx) {
 		var cmd command
 		if json.Unmarshal(message, &cmd) == nil && wanted(cmd) {
 			found = append(found, cmd)

@@ -56,7 +56,7 @@ func (r *run) startCompaction(tx *durable.Tx, rec *conversationRecord, window in
 
 func (r *run) awaitCompaction(rec *conversationRecord) durable.Next {
 	return r.Commit(func(tx *durable.Tx) durable.Next {
-		tx.Resume(rec.Compaction)
+		internals.Resume(tx, rec.Compaction)
 		return r.Await(durable.Ref[struct{}]{ID: rec.Compaction}.Ended(), 0, r.again()).Note(noteCompaction)
 	})
 }
@@ -142,7 +142,7 @@ func (c *Conversation) Compact(ctx context.Context, focus string) error {
 			startCompaction(tx, rec, compaction{Model: rec.Settings.Model, Window: rec.Gauge.window(m), Focus: focus})
 		}
 		task.ID = rec.Compaction
-		tx.Resume(task.ID)
+		internals.Resume(tx, task.ID)
 		return err
 	})
 	if err == nil {
@@ -161,7 +161,7 @@ func (compactPhase) Run(ctx context.Context, r *durable.Run[compaction, struct{}
 			return err
 		}
 		previous, _ = rec.boundary(tx, rec.Boundary)
-		last = tx.LogEnd()
+		last = internals.LogEnd(tx)
 		return s.checkShared(tx, in.Pool)
 	})
 	if err != nil {

@@ -150,7 +150,7 @@ func (s *Space) abort(tx *durable.Tx, rec *conversationRecord, reason string, ba
 	for _, q := range rec.takeOut(tx, func(queued) bool { return true }) {
 		s.settle(tx, q.ID, Cancelled, reason, 0)
 	}
-	tx.In(rec.ID).AbortScope(reason, background)
+	internals.AbortScope(tx.In(rec.ID), reason, background)
 }
 
 // Reset makes the model forget the conversation so far. Its history stays readable.

@@ -53,7 +53,7 @@ func (s *Space) Request(ctx context.Context, extension, name string, in json.Raw
 		return nil, err
 	}
 	err = protect(func() (err error) {
-		out, err = e.run(s.Context(ctx), s, in)
+		out, err = e.run(s.within(ctx), s, in)
 		return err
 	})
 	return out, err

@@ -102,7 +102,7 @@ func entryHead(dst []byte, position int64, kind string, now time.Time) []byte {
 
 // appendMessage returns the stored entry. tx must be in the conversation's scope.
 func appendMessage(tx *durable.Tx, kind string, m *model.Message, submission string) (raw []byte, position int64) {
-	position = tx.AppendLog(func(position int64) []byte {
+	position = internals.AppendLog(tx, func(position int64) []byte {
 		raw = entryHead(make([]byte, 0, 320+len(m.Text)+len(m.Text)/8), position, kind, tx.Now())
 		raw = strconv.AppendInt(append(raw, tokensMark...), int64(m.Tokens()), 10)
 		if submission != "" {
@@ -111,6 +111,7 @@ func appendMessage(tx *durable.Tx, kind string, m *model.Message, submission str
 		raw = append(m.AppendJSON(append(raw, messageMark...)), '}')
 		return raw
 	})
+
 	return raw, position
 }
 
@@ -123,16 +124,17 @@ func appendData(tx *durable.Tx, kind string, value any) int64 {
 		tx.Fail(err)
 		return 0
 	}
-	return tx.AppendLog(func(position int64) []byte {
+	return internals.AppendLog(tx, func(position int64) []byte {
 		raw := append(entryHead(nil, position, kind, tx.Now()), `,"data":`...)
 		return append(append(raw, bytes.ToValidUTF8(data, []byte("\uFFFD"))...), '}')
 	})
+
 }
 
 // appendBoundary starts a new context. A zero From keeps no message.
 func appendBoundary(tx *durable.Tx, rec *conversationRecord, kind string, b Boundary) {
 	if b.Previous = rec.Boundary; b.From == 0 {
-		b.From = tx.LogEnd() + 1
+		b.From = internals.LogEnd(tx) + 1
 	}
 	rec.Boundary = appendData(tx, kind, b)
 }

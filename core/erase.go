@@ -33,10 +33,10 @@ var eraseTask = durable.NewTask(durable.Def[erasure, Erased]{
 	Name: "core.erase", Start: erasePhase{}, Phases: durable.Phases[erasure, Erased]{"erase": erasePhase{}, "scrub": scrubPhase{}},
 })
 
-// Delete stops the conversation and its subagents, and removes their text from the store and the
+// Erase stops the conversation and its subagents, and removes their text from the store and the
 // runner's journal. Once begun, it finishes even if ctx ends or the host dies. Files in the
 // workspace stay.
-func (c *Conversation) Delete(ctx context.Context) (Erased, error) {
+func (c *Conversation) Erase(ctx context.Context) (Erased, error) {
 	var task durable.Ref[Erased]
 	err := c.space.update(ctx, func(tx *durable.Tx) error {
 		rec, err := c.read(tx)
@@ -52,7 +52,7 @@ func (c *Conversation) Delete(ctx context.Context) (Erased, error) {
 			c.space.abort(tx, conversationDoc(member.Name).Edit(tx), "the conversation was deleted", true)
 		}
 		task = eraseTask.CreateWith(tx, erasure{rec.Name, rec.ID}, durable.CreateOptions{Key: rec.ID})
-		tx.Resume(task.ID)
+		internals.Resume(tx, task.ID)
 		return nil
 	})
 	if err != nil {
@@ -85,7 +85,7 @@ func (erasePhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) dura
 	defer cancel()
 	err := durable.Until(waiting, r, func(tx *durable.Tx) bool {
 		return !slices.ContainsFunc(members(tx), func(rec *conversationRecord) bool {
-			return slices.ContainsFunc(tx.In(rec.ID).Tasks(durable.TaskQuery{}), func(t durable.TaskInfo) bool { return t.Status != durable.Blocked })
+			return slices.ContainsFunc(tx.In(rec.ID).Tasks(durable.TaskPage{}), func(t durable.TaskInfo) bool { return t.Status != durable.Blocked })
 		})
 	})
 	if err != nil && waiting.Err() == nil {
@@ -130,7 +130,7 @@ func (s *Space) erase(tx *durable.Tx, rec *conversationRecord) (keptBy []string)
 	if rec.Last != "" {
 		s.settle(tx, rec.Last, Cancelled, "the conversation was deleted", 0)
 	}
-	own.EraseScope()
+	internals.EraseScope(own)
 	conversationDoc(rec.Name).Delete(tx)
 	leaveLine(tx, rec)
 	s.fillSlots(tx)
@@ -161,7 +161,7 @@ func inherited(tx *durable.Tx, id string) (last int64, forks []string) {
 // dropUninherited removes the entries of an erased conversation that no living fork has.
 func dropUninherited(tx *durable.Tx, id string) (keptBy []string) {
 	last, forks := inherited(tx, id)
-	tx.In(id).DropLog(last+1, math.MaxInt64)
+	internals.DropLog(tx.In(id), last+1, math.MaxInt64)
 	if len(forks) > 0 {
 		remainsDocs.At(id).Set(tx, true)
 	} else {

@@ -19,7 +19,7 @@ import (
 	"github.com/perdure/perdure/storage/storagetest"
 )
 
-// Deleting rows leaves their bytes in free pages and in the write-ahead log. Once Delete returns,
+// Deleting rows leaves their bytes in free pages and in the write-ahead log. Once Erase returns,
 // with the space still open, no file may hold a message, an argument, a result or a setting.
 func TestDeletedTextIsInNoFileOfASQLiteStore(t *testing.T) {
 	dir, ctx := t.TempDir(), t.Context()
@@ -48,7 +48,7 @@ func TestDeletedTextIsInNoFileOfASQLiteStore(t *testing.T) {
 		return n
 	}
 	require.Greater(t, onDisk("erased-word"), 4000)
-	_, err = space.Conversation("eras").Delete(ctx)
+	_, err = space.Conversation("eras").Erase(ctx)
 	require.NoError(t, err)
 	require.Zero(t, onDisk("erased-word"))
 	require.Greater(t, onDisk("kept-word"), 4000)
@@ -67,7 +67,7 @@ func TestAScrubThatIsCutShortIsMadeAgain(t *testing.T) {
 			return storagetest.None
 		}
 		r.store.SetPlan(plan)
-		go func() { _, _ = r.conv.Delete(r.ctx) }()
+		go func() { _, _ = r.conv.Erase(r.ctx) }()
 		synctest.Wait()
 		require.EqualValues(t, 1, scrubs.Load())
 		require.NotContains(t, r.dump(), "SECRET")
@@ -93,7 +93,7 @@ func TestAScrubThatKeepsFailingIsGivenUpAndTheSpaceGoesOn(t *testing.T) {
 			}
 			return storagetest.None
 		})
-		_, err := r.conv.Delete(r.ctx)
+		_, err := r.conv.Erase(r.ctx)
 		require.ErrorContains(t, err, "may remain")
 		tried := scrubs.Load()
 		time.Sleep(time.Hour)

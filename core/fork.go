@@ -17,7 +17,7 @@ func (c *Conversation) Fork(ctx context.Context, name string, at int64) (*Conver
 		if err != nil {
 			return err
 		}
-		last := tx.In(source.ID).LogEnd()
+		last := internals.LogEnd(tx.In(source.ID))
 		if at == 0 {
 			at = last
 		}
@@ -58,9 +58,9 @@ func inheritHistory(tx *durable.Tx, source, fork *conversationRecord, at int64) 
 	if b, _ := source.boundary(tx, fork.Boundary); b.From <= source.Pruned {
 		return fmt.Errorf("the context of entry %d was pruned: %w", at, ErrNotFound)
 	}
-	tx.In(source.ID).CopyDocuments(fork.ID)
+	internals.CopyDocuments(tx.In(source.ID), fork.ID)
 	own := tx.In(fork.ID)
-	own.StartLog(at)
+	internals.StartLog(own, at)
 	appendData(own, KindFork, struct {
 		At int64 `json:"at"`
 	}{at})

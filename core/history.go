@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/storage"
 )
@@ -16,12 +17,12 @@ import (
 const pageBytes = 4 << 20
 
 // spans says whose logs hold the entries from first to last.
-func (c *conversationRecord) spans(first, last int64) []durable.LogSpan {
+func (c *conversationRecord) spans(first, last int64) []friend.LogSpan {
 	first = max(first, c.Pruned+1)
-	var spans []durable.LogSpan
+	var spans []friend.LogSpan
 	for _, a := range append(slices.Clip(c.Ancestors), ancestor{c.ID, last}) {
 		if end := min(a.Last, last); first <= end {
-			spans = append(spans, durable.LogSpan{Scope: a.ID, First: first, Last: end})
+			spans = append(spans, friend.LogSpan{Scope: a.ID, First: first, Last: end})
 			first = end + 1
 		}
 	}
@@ -35,10 +36,10 @@ func (c *conversationRecord) rawEntry(tx *durable.Tx, position int64) []byte {
 	}
 	for _, a := range c.Ancestors {
 		if position <= a.Last {
-			return tx.In(a.ID).LogRecord(position)
+			return internals.LogRecord(tx.In(a.ID), position)
 		}
 	}
-	return tx.In(c.ID).LogRecord(position)
+	return internals.LogRecord(tx.In(c.ID), position)
 }
 
 // entry returns the zero entry if there is none at that position.
@@ -73,7 +74,7 @@ func (s *Space) rawEntries(ctx context.Context, rec *conversationRecord, first, 
 		}
 		for _, span := range spans {
 			span.Reverse = reverse
-			for raw, err := range s.engine.ReadLog(ctx, span) {
+			for raw, err := range internals.ReadLog(ctx, s.engine, span) {
 				if !yield(raw, err) || err != nil {
 					return
 				}
@@ -127,7 +128,7 @@ func (c *Conversation) Entries(ctx context.Context, page EntryPage) ([]Entry, er
 	var last int64
 	err := c.space.engine.View(ctx, func(tx *durable.Tx) (err error) {
 		if rec, err = c.read(tx); err == nil {
-			last = tx.In(rec.ID).LogEnd()
+			last = internals.LogEnd(tx.In(rec.ID))
 		}
 		return err
 	})
@@ -162,7 +163,7 @@ func (c *Conversation) All(ctx context.Context, after int64) iter.Seq2[Entry, er
 
 // openCalls returns the calls of the latest reply that have no result yet, and where they start.
 func (c *conversationRecord) openCalls(tx *durable.Tx) (open []model.Call, index int) {
-	for position := tx.In(c.ID).LogEnd(); position > c.Pruned; position-- {
+	for position := internals.LogEnd(tx.In(c.ID)); position > c.Pruned; position-- {
 		raw := c.rawEntry(tx, position)
 		head, err := skimEntry(raw)
 		switch {

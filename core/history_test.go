@@ -238,7 +238,7 @@ func TestDeletingRemovesAllTextThatNoForkInherits(t *testing.T) {
 		}))
 		synctest.Wait()
 		r.store.SetPlan(storagetest.Nth("Commit", r.store.Count("Commit")+2, storagetest.CrashBefore))
-		go func() { _, _ = r.conv.Delete(r.ctx) }()
+		go func() { _, _ = r.conv.Erase(r.ctx) }()
 		r.restart()
 		assert.NotContains(t, r.dump(), "SECRET")
 		assert.Equal(t, storage.Never, r.wake())
@@ -253,11 +253,11 @@ func TestDeletingRemovesAllTextThatNoForkInherits(t *testing.T) {
 		assert.Equal(t, "inherited", r.lastRequest().Messages[0].Text)
 		_, err = fork.Fork(r.ctx, "late", 0)
 		require.NoError(t, err)
-		erased, err := fork.Delete(r.ctx)
+		erased, err := fork.Erase(r.ctx)
 		require.NoError(t, err)
 		assert.Equal(t, []string{"late"}, erased.KeptBy)
 		for _, name := range []string{"late", "grandfork", "main"} {
-			_, err = r.space.Conversation(name).Delete(r.ctx)
+			_, err = r.space.Conversation(name).Erase(r.ctx)
 			require.NoError(t, err)
 		}
 		assert.NotRegexp(t, `log/|core\.(fork|remains|conversation|submission|subagent)|inherited`, r.dump())

@@ -87,7 +87,7 @@ func (s *Space) describeFully(tx *durable.Tx, rec *conversationRecord) Conversat
 		described := describeSubmission(tx, rec.Last, &last, rec)
 		info.Last, described.Questions = &described, nil
 	}
-	info.LastEntry = tx.In(rec.ID).LogEnd() // after the statuses, so that it includes what they tell of
+	info.LastEntry = internals.LogEnd(tx.In(rec.ID)) // after the statuses, so that it includes what they tell of
 	info.Queue = rec.queuedIDs(tx)
 	info.Questions = questionsOf(tx, rec)
 	if st := stateOf(runTask.Checkpoint(tx, rec.Run)); st != nil {
@@ -126,8 +126,8 @@ func runStatus(tx *durable.Tx, rec *conversationRecord) (Status, string) {
 	}
 }
 
-// ListOptions select a page of conversations.
-type ListOptions struct {
+// ConversationPage selects a page of conversations.
+type ConversationPage struct {
 	// After is the last name of the previous page.
 	After string
 	// Limit defaults to 100, and is at most [MaxPage].
@@ -139,17 +139,17 @@ type ListOptions struct {
 func pageLimit(limit int) int { return min(cmp.Or(max(limit, 0), 100), MaxPage) }
 
 // Conversations lists a page of conversations, in order of name.
-func (s *Space) Conversations(ctx context.Context, opts ListOptions) (list []ConversationInfo, err error) {
+func (s *Space) Conversations(ctx context.Context, page ConversationPage) (list []ConversationInfo, err error) {
 	err = s.engine.View(ctx, func(tx *durable.Tx) error {
 		docs := conversationDocs
-		if opts.Parent != "" {
-			parent, err := s.Conversation(opts.Parent).read(tx)
+		if page.Parent != "" {
+			parent, err := s.Conversation(page.Parent).read(tx)
 			if err != nil {
 				return err
 			}
 			docs = subagentDocs.At(subagentPrefix + parent.ID)
 		}
-		for _, item := range docs.List(tx, durable.Page{After: opts.After, Limit: pageLimit(opts.Limit)}) {
+		for _, item := range docs.List(tx, durable.Page{After: page.After, Limit: pageLimit(page.Limit)}) {
 			list = append(list, s.describe(tx, &item.Value))
 		}
 		return nil

@@ -217,7 +217,7 @@ func TestDeletingAConversationClearsTheJournal(t *testing.T) {
 	// The host dies as soon as the deletion is stored.
 	s.store.SetPlan(storagetest.Nth("Commit", s.store.Count("Commit")+1, storagetest.CrashAfter))
 	ctx, cancel := context.WithCancel(s.ctx)
-	go func(conv *core.Conversation) { _, _ = conv.Delete(ctx) }(s.conv)
+	go func(conv *core.Conversation) { _, _ = conv.Erase(ctx) }(s.conv)
 	<-s.store.Crashed()
 	cancel()
 	s.kill()

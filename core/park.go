@@ -43,7 +43,7 @@ func (t *turn) unpark(ctx context.Context) error {
 			case w == nil:
 			case w.Until != 0 && w.Until <= tx.Now().UnixMilli(),
 				w.Signal == nudgeSignal.Name() && nudged,
-				w.Signal != "" && durable.RawSignal(w.Signal).Arrived(tx):
+				w.Signal != "" && internals.RawSignal(w.Signal).Arrived(tx):
 				t.phase.Calls[i].Wait = nil
 			}
 		}
@@ -67,7 +67,7 @@ func (t *turn) park(tx *durable.Tx) durable.Next {
 	note := waits[0].Note
 	for _, w := range waits {
 		if w.Signal != "" {
-			signals = append(signals, durable.RawSignal(w.Signal))
+			signals = append(signals, internals.RawSignal(w.Signal))
 		}
 		if w.Note == noteCommand {
 			t.phase.Parked = tx.Now().UnixMilli()

@@ -108,7 +108,7 @@ func (p *pruning) conversation(tx *durable.Tx, _ string, rec *conversationRecord
 	for _, member := range family(tx, rec) {
 		own := tx.In(member.ID)
 		finished = finished && member.Updated < p.before && !member.Erasing && len(member.Queue) == 0 &&
-			len(own.Tasks(durable.TaskQuery{Limit: 1})) == 0 && member.entry(tx, own.LogEnd()).Time.UnixMilli() < p.before
+			len(own.Tasks(durable.TaskPage{Limit: 1})) == 0 && member.entry(tx, internals.LogEnd(own)).Time.UnixMilli() < p.before
 	}
 	if finished {
 		// Subagents are swept first, so each conversation is erased and counted on its own.
@@ -134,7 +134,7 @@ func (p *pruning) trim(tx *durable.Tx, rec *conversationRecord) int64 {
 	}
 	if low > rec.Pruned && !p.opts.DryRun {
 		kept, _ := inherited(tx, rec.ID)
-		tx.In(rec.ID).DropLog(kept+1, low)
+		internals.DropLog(tx.In(rec.ID), kept+1, low)
 		edited := conversationDoc(rec.Name).Edit(tx)
 		edited.Pruned, edited.Title = low, ""
 		extensions, _ := p.installed()

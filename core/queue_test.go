@@ -80,7 +80,7 @@ func TestARunThatWakesTakesRoomAgainAndADeletedOneLeavesTheLine(t *testing.T) {
 		synctest.Wait()
 		send("unwanted", scripted.Say("no"))
 		last := send("last", scripted.Say("yes"))
-		_, err := r.space.Conversation("unwanted").Delete(r.ctx)
+		_, err := r.space.Conversation("unwanted").Erase(r.ctx)
 		require.NoError(t, err)
 		assert.NotContains(t, r.dump(), "unwanted")
 		assert.Equal(t, core.Queued, r.state(last).Status)

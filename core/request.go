@@ -74,7 +74,7 @@ func (r *run) load(ctx context.Context) error {
 		if r.rec, err = r.conv.read(tx); err != nil {
 			return err
 		}
-		if last = tx.LogEnd(); w.stale(r.rec) {
+		if last = internals.LogEnd(tx); w.stale(r.rec) {
 			b, kind := r.rec.boundary(tx, r.rec.Boundary)
 			w.restart(r.rec.Boundary, b, kind)
 		}

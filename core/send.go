@@ -129,7 +129,7 @@ func (s *Space) admit(tx *durable.Tx, name string, in *Input) error {
 	}
 	if last, _ := submissionDocs.At(rec.Last).Get(tx); in.Continue && last.Status == Done {
 		return fmt.Errorf("%w: the last run has its answer, so there is nothing to continue", ErrConflict)
-	} else if in.Continue && tx.In(rec.ID).LogEnd() == 0 {
+	} else if in.Continue && internals.LogEnd(tx.In(rec.ID)) == 0 {
 		return fmt.Errorf("%w: the conversation is empty, so there is nothing to continue", ErrConflict)
 	}
 	// A model that cannot be had is the run's to report.
@@ -185,6 +185,6 @@ func (s *Space) startNext(tx *durable.Tx, rec *conversationRecord) {
 		sub.Pool = last.Pool
 	}
 	input := runInput{Conversation: rec.Name, Submission: id, AnswerSchema: in.AnswerSchema, Pool: sub.Pool}
-	rec.Run, rec.Last = runTask.Create(tx.Detached().In(rec.ID), input).ID, id
+	rec.Run, rec.Last = runTask.Create(internals.Detached(tx).In(rec.ID), input).ID, id
 	sub.Run = rec.Run
 }

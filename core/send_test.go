@@ -106,7 +106,7 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 			_, err := r.space.Conversation(name).Ask(r.ctx, "x")
 			require.NoError(t, err)
 		}
-		list, err := r.space.Conversations(r.ctx, core.ListOptions{})
+		list, err := r.space.Conversations(r.ctx, core.ConversationPage{})
 		require.NoError(t, err)
 		assert.Len(t, list, 4)
 	})

@@ -55,7 +55,7 @@ func (c *Conversation) Snapshot(ctx context.Context, name string, take func() (t
 // replied reports whether the model has replied since the context started.
 func (c *conversationRecord) replied(tx *durable.Tx) bool {
 	const lookBack = 256 // so many entries without a reply are a context under way, too
-	last := tx.In(c.ID).LogEnd()
+	last := internals.LogEnd(tx.In(c.ID))
 	for position := last; position > max(c.Boundary, c.Pruned); position-- {
 		head, _ := skimEntry(c.rawEntry(tx, position)) // a damaged entry is the run's to report
 		if string(head.kind) == KindAssistant || last-position == lookBack {

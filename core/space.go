@@ -18,6 +18,7 @@ import (
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/storage"
 )
@@ -42,7 +43,7 @@ type Config struct {
 	CallbackURL string
 	// Folder is the [Settings.Folder] that new conversations start with.
 	Folder string
-	// Engine holds the options of the durable engine. Its tasks, logger and inbox are set here.
+	// Engine holds the options of the durable engine. Its tasks and logger are set here.
 	Engine durable.Options
 }
 
@@ -66,6 +67,8 @@ type Space struct {
 	models     map[string]model.Model
 	active     map[string]*active // by conversation id
 }
+
+var internals = durable.Internals(friend.Key{})
 
 type spaceKey struct{}
 
@@ -96,23 +99,25 @@ func Open(ctx context.Context, cfg Config) (*Space, error) {
 		return nil, errors.Join(err, cfg.Store.Close())
 	}
 	opts := cfg.Engine
-	opts.Logger, opts.Inbox = s.log, s.applyPosted
+	opts.Logger = s.log
 	opts.Tasks = []durable.Definition{runTask, compactTask, releaseTask, eraseTask}
 	for _, x := range s.extensions {
 		opts.Tasks = append(opts.Tasks, x.Tasks...)
 	}
-	s.engine = durable.New(s.Context(ctx), cfg.Store, opts)
+	s.engine = internals.New(s.within(ctx), cfg.Store, opts)
+	internals.OnPost(s.engine, s.applyPosted)
+	internals.OnStage(s.engine, s.forgetContexts)
 	if cfg.Env != nil {
 		s.env = cfg.Env(s.engine)
 	}
-	if err := s.engine.Start(ctx); err != nil {
+	if err := internals.Start(ctx, s.engine); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// Context adds what the space's own tools find in theirs: the space and its HTTP client.
-func (s *Space) Context(ctx context.Context) context.Context {
+// within adds what the space's own tools find in theirs: the space and its HTTP client.
+func (s *Space) within(ctx context.Context) context.Context {
 	if s.cfg.HTTP != nil {
 		ctx = fetch.WithClient(ctx, s.cfg.HTTP)
 	}

@@ -201,7 +201,7 @@ func (s *step) await(ctx context.Context, w wait, timeout time.Duration, begin f
 				begin(tx)
 			}
 			if w.Signal != "" {
-				s.Value, s.Done = durable.RawSignal(w.Signal).Take(tx)
+				s.Value, s.Done = internals.RawSignal(w.Signal).Take(tx)
 			}
 			s.TimedOut = !s.Done && s.Until != 0 && s.Until <= tx.Now().UnixMilli()
 			s.Done = s.Done || s.TimedOut

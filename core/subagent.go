@@ -107,7 +107,7 @@ func (s *Space) report(tx *durable.Tx, id string, sub *submissionRecord) {
 	if parent, _ := conversationDoc(child.root().Name).Get(tx); parent.ID == "" || parent.ID != child.Parent.ID || sub.Status == Cancelled {
 		return
 	}
-	info, _ := s.Submission(id).Read(tx) // it was settled just now
+	info, _ := s.Submission(id).Get(tx) // it was settled just now
 	text := fmt.Sprintf("The background subagent %s has ended (%s).\n\n%s", child.Name, info.Status, cmp.Or(info.Answer, info.Reason))
 	for size := reportBytes; size >= 256; size /= 4 {
 		in := &Input{Text: excerpt.Ends(text, size), RequestID: "report-" + id}

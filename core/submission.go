@@ -97,8 +97,8 @@ func submissionStatus(tx *durable.Tx, id string, sub *submissionRecord, conv con
 	return sub.Status, sub.Reason
 }
 
-// Read is [Submission.Info] as part of a transaction.
-func (sub *Submission) Read(tx *durable.Tx) (SubmissionInfo, error) {
+// Get is [Submission.Info] as part of a transaction.
+func (sub *Submission) Get(tx *durable.Tx) (SubmissionInfo, error) {
 	rec, ok := submissionDocs.At(sub.ID).Get(tx)
 	if !ok {
 		return sub.space.postedSubmission(tx, sub.ID)
@@ -117,7 +117,7 @@ func (sub *Submission) Read(tx *durable.Tx) (SubmissionInfo, error) {
 func (sub *Submission) Info(ctx context.Context) (SubmissionInfo, error) {
 	var info SubmissionInfo
 	err := sub.space.engine.View(ctx, func(tx *durable.Tx) (err error) {
-		info, err = sub.Read(tx)
+		info, err = sub.Get(tx)
 		return err
 	})
 	return info, err
@@ -127,7 +127,7 @@ func (sub *Submission) Info(ctx context.Context) (SubmissionInfo, error) {
 func (sub *Submission) Watch(ctx context.Context) iter.Seq2[SubmissionInfo, error] {
 	return func(yield func(SubmissionInfo, error) bool) {
 		states := durable.Follow(ctx, sub.space.engine, func(tx *durable.Tx) SubmissionInfo {
-			info, err := sub.Read(tx)
+			info, err := sub.Get(tx)
 			if err != nil {
 				tx.Fail(err)
 			}
@@ -161,7 +161,7 @@ func (sub *Submission) Withdraw(ctx context.Context) error {
 const reasonWithdrawn = "withdrawn"
 
 func (s *Space) withdraw(tx *durable.Tx, id string, write bool) error {
-	info, err := s.Submission(id).Read(tx)
+	info, err := s.Submission(id).Get(tx)
 	switch {
 	case err != nil:
 		return err

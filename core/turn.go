@@ -310,7 +310,7 @@ func (t *turn) leave(tx *durable.Tx) durable.Next {
 	if p.Held || slices.ContainsFunc(p.Calls, func(c callState) bool { return c.Stepped }) {
 		dropTurn(tx, t.rec)
 	}
-	tx.ForgetSignals()
+	internals.ForgetSignals(tx)
 	t.markWorkspaceUsed(tx)
 	if p.Handoff != "" {
 		appendBoundary(tx, t.record(tx), KindReset, Boundary{Summary: p.Handoff})

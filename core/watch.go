@@ -42,7 +42,7 @@ func (info *ConversationInfo) Cursor(position int64) string {
 // never holds the agent up. Leaving the loop or cancelling ctx ends the watch, not the work.
 func (c *Conversation) Watch(ctx context.Context, opts WatchOptions) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
-		w := &watch{conv: c, last: int64(opts.Last), stored: durable.NewWatcher(), live: make(chan struct{}, 1)}
+		w := &watch{conv: c, last: int64(opts.Last), stored: internals.NewWatcher(), live: make(chan struct{}, 1)}
 		id, position, _ := strings.Cut(opts.After, ".")
 		var malformed error
 		w.id = id
@@ -54,10 +54,17 @@ func (c *Conversation) Watch(ctx context.Context, opts WatchOptions) iter.Seq2[U
 	}
 }
 
+// storedWatcher learns when what its last view read may have changed.
+type storedWatcher interface {
+	View(ctx context.Context, v durable.Viewer, fn func(tx *durable.Tx) error) error
+	Wait(ctx context.Context, other <-chan struct{}) (changed bool, err error)
+	Stop()
+}
+
 type watch struct {
 	conv   *Conversation
 	last   int64
-	stored *durable.Watcher
+	stored storedWatcher
 	live   chan struct{}
 
 	id        string // of the conversation that position is in

@@ -212,7 +212,7 @@ func (s *Space) Look(ctx context.Context, args env.Args) (env.Result, error) {
 	if err != nil {
 		return env.Result{}, err
 	}
-	ctx = env.WithFolder(s.Context(ctx), cmp.Or(env.Folder(ctx), s.cfg.Folder))
+	ctx = env.WithFolder(s.within(ctx), cmp.Or(env.Folder(ctx), s.cfg.Folder))
 	// A space draws its workspace id with its first call. Until then it has an id that none is given.
 	return s.env.Do(ctx, env.Op{Workspace: cmp.Or(workspace.ID, "0"), Kind: args.Kind(), Args: raw, Quiet: true}, nil)
 }

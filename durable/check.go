@@ -9,31 +9,31 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/storage"
 )
 
-// MaxProblems is how many problems a check names before it only counts.
-const MaxProblems = 100
+// maxProblems is how many problems a check names before it only counts.
+const maxProblems = 100
 
 // Damage is what a check has found. It matches [storage.ErrDamaged].
 type Damage struct {
 	// Problems name rows and ids, never stored text.
 	Problems []string `json:"problems"`
-	// More counts those past [MaxProblems].
+	// More counts those past the first 100.
 	More int `json:"more,omitempty"`
 }
 
-// Add notes a problem.
-func (d *Damage) Add(format string, args ...any) {
-	if len(d.Problems) == MaxProblems {
+func (d *Damage) add(format string, args ...any) {
+	if len(d.Problems) == maxProblems {
 		d.More++
 		return
 	}
 	d.Problems = append(d.Problems, fmt.Sprintf(format, args...))
 }
 
-// Err returns d, or nil if it holds no problem.
-func (d *Damage) Err() error {
+// orNil returns d, or nil if it holds no problem.
+func (d *Damage) orNil() error {
 	if len(d.Problems) == 0 {
 		return nil
 	}
@@ -84,8 +84,8 @@ func decodeRow(row storage.Row) (*record, error) {
 }
 
 // Check verifies that every row of a store can be read, and that its tasks, timers and wake time
-// agree. It returns a [*Damage] if not. It claims and writes nothing, so nobody may be writing; see
-// [Engine.Snapshot]. Its memory grows with the unfinished tasks only.
+// agree. It returns a [*Damage] if not. It claims and writes nothing, so nobody may be writing.
+// Its memory grows with the unfinished tasks only.
 func Check(ctx context.Context, store storage.Store) error {
 	c := &checker{live: map[ID]*record{}, timers: map[string]bool{}, counted: map[ID]int{}}
 	head, err := store.Head(ctx)
@@ -95,11 +95,11 @@ func Check(ctx context.Context, store storage.Store) error {
 	if err != nil {
 		return err
 	}
-	if c.move.State != Loading { // until its last commit, an import is not part of the space
+	if c.move.State != movestate.Loading { // until its last commit, an import is not part of the space
 		c.tasks()
 		c.wake(head.Wake)
 	}
-	return c.Err()
+	return c.orNil()
 }
 
 type checker struct {
@@ -107,7 +107,7 @@ type checker struct {
 	live    map[ID]*record
 	timers  map[string]bool
 	counted map[ID]int // unfinished children, by the tallies
-	move    Move
+	move    movestate.Move
 }
 
 func (c *checker) read(ctx context.Context, store storage.Store) error {
@@ -120,9 +120,9 @@ func (c *checker) read(ctx context.Context, store storage.Store) error {
 			limit = 1 // find the row, and lose none of its neighbours
 			continue
 		} else if errors.Is(err, storage.ErrDamaged) {
-			c.Add("%s", strings.TrimPrefix(err.Error(), storage.ErrDamaged.Error()+": "))
+			c.add("%s", strings.TrimPrefix(err.Error(), storage.ErrDamaged.Error()+": "))
 			if rows, _, err = store.Scan(ctx, scan); err != nil || len(rows) == 0 {
-				return c.Err() // there is no reading past it
+				return c.orNil() // there is no reading past it
 			}
 			scan, limit = scan.After(rows[0].Key), 1024
 			continue
@@ -143,12 +143,12 @@ func (c *checker) row(row storage.Row) {
 	r, err := decodeRow(row)
 	switch {
 	case err != nil:
-		c.Add("%.120q: %v", row.Key, err)
+		c.add("%.120q: %v", row.Key, err)
 	case !json.Valid(row.Value):
-		c.Add("%.120q: the value is not JSON", row.Key)
+		c.add("%.120q: the value is not JSON", row.Key)
 	case row.Key == moveKey:
 		if c.move, err = decodeMove(row.Value); err != nil {
-			c.Add("%q: it is not the state of a move", row.Key)
+			c.add("%q: it is not the state of a move", row.Key)
 		}
 	case strings.HasPrefix(row.Key, timerPrefix):
 		c.timers[row.Key] = true
@@ -158,7 +158,7 @@ func (c *checker) row(row storage.Row) {
 		c.counted[ID(row.Key[len(tallyPrefix):])] = stored.D.Live
 	case r == nil || r.Status.Ended():
 	case c.live[r.ID] != nil:
-		c.Add("task %s is stored as both running and waiting", r.ID)
+		c.add("task %s is stored as both running and waiting", r.ID)
 	default:
 		r.Input, r.State, r.Result, r.Received = nil, nil, nil, nil
 		c.live[r.ID] = r
@@ -170,7 +170,7 @@ func (c *checker) endedTwice(ctx context.Context, store storage.Store) error {
 		if raw, err := store.Get(ctx, endedPrefix+string(id)); err != nil {
 			return err
 		} else if raw != nil {
-			c.Add("task %s is stored as both ended and unfinished", id)
+			c.add("task %s is stored as both ended and unfinished", id)
 		}
 	}
 	return nil
@@ -179,7 +179,7 @@ func (c *checker) endedTwice(ctx context.Context, store storage.Store) error {
 func (c *checker) tasks() {
 	for _, id := range slices.Sorted(maps.Keys(c.counted)) {
 		if c.live[id] == nil {
-			c.Add("children are counted for task %s, which is not at work", id)
+			c.add("children are counted for task %s, which is not at work", id)
 		}
 	}
 	children, timers := map[ID]int{}, maps.Clone(c.timers)
@@ -189,31 +189,31 @@ func (c *checker) tasks() {
 	for _, id := range slices.Sorted(maps.Keys(c.live)) {
 		r := c.live[id]
 		if parent := id.parent(); parent != "" && c.live[parent] == nil {
-			c.Add("task %s is unfinished, but its parent is not", id)
+			c.add("task %s is unfinished, but its parent is not", id)
 		}
 		if c.counted[id] != children[id] {
-			c.Add("task %s counts %d unfinished children and has %d", id, c.counted[id], children[id])
+			c.add("task %s counts %d unfinished children and has %d", id, c.counted[id], children[id])
 		}
 		if until := r.stored.until; until != 0 && !timers[timerKey(until, id)] {
-			c.Add("task %s has a deadline and no timer", id)
+			c.add("task %s has a deadline and no timer", id)
 		} else {
 			delete(timers, timerKey(until, id))
 		}
 		due := r.Status == Running || r.Pause == pausedDue || r.Pause == pausedInterrupted
 		if waits := r.Until != 0 || len(r.Awaits) > 0 || r.Join != "" && c.counted[id] > 0; !due && !waits {
-			c.Add("task %s waits for nothing that can come", id)
+			c.add("task %s waits for nothing that can come", id)
 		} else if due && waits {
-			c.Add("task %s is due and also waits", id)
+			c.add("task %s is due and also waits", id)
 		}
 		for _, name := range r.Awaits {
 			other, ok := strings.CutPrefix(name, endedSignal)
 			if watched := c.live[ID(other)]; ok && r.Until == 0 && (watched == nil || !slices.Contains(watched.Watchers, id)) {
-				c.Add("task %s awaits the end of %s, which will not tell it", id, other)
+				c.add("task %s awaits the end of %s, which will not tell it", id, other)
 			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(timers)) {
-		c.Add("%q: no task has this deadline", key)
+		c.add("%q: no task has this deadline", key)
 	}
 }
 
@@ -221,16 +221,16 @@ func (c *checker) tasks() {
 func (c *checker) wake(wake storage.Wake) {
 	if wake == storage.Busy {
 		return
-	} else if c.move.holds() || wake == storage.Held {
-		if !c.move.holds() || wake != storage.Held {
-			c.Add("the wake time %d does not fit a move that is %q", wake, c.move.State)
+	} else if c.move.Holds() || wake == storage.Held {
+		if !c.move.Holds() || wake != storage.Held {
+			c.add("the wake time %d does not fit a move that is %q", wake, c.move.State)
 		}
 		return
 	}
 	for _, id := range slices.Sorted(maps.Keys(c.live)) {
 		r := c.live[id]
 		if until := r.stored.until; r.Status == Running && wake == storage.Never || until != 0 && (wake == storage.Never || int64(wake) > until) {
-			c.Add("task %s is due before the space's wake time of %d", id, wake)
+			c.add("task %s is due before the space's wake time of %d", id, wake)
 		}
 	}
 }

@@ -110,8 +110,8 @@ func (e *Engine) stage(ctx context.Context, s *session, scope string, fn func(tx
 			}
 		}
 	}
-	if s.hold.holds() && !isPrivileged(ctx) {
-		return nil, nil, false, s.hold.refusal()
+	if s.hold.Holds() && !isPrivileged(ctx) {
+		return nil, nil, false, refusalOf(s.hold)
 	}
 	tx := e.newTx(ctx, s, scope)
 	err = tx.run(fn)

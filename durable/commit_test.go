@@ -234,7 +234,7 @@ func TestAGuestPostsToTheOwnersInbox(t *testing.T) {
 	})
 	withRig(t, tasks(task), func(r *rig) {
 		r.opts.Shared = true
-		r.opts.Inbox = func(tx *durable.Tx, message []byte) error {
+		r.onPost = func(tx *durable.Tx, message []byte) error {
 			var n int
 			*counter.Edit(tx) *= 10
 			err := json.Unmarshal(message, &n)
@@ -243,11 +243,11 @@ func TestAGuestPostsToTheOwnersInbox(t *testing.T) {
 		}
 		r.restart()
 		ref := start(r, task, 0)
-		guest, err := durable.Open(r.ctx, r.data.Reopen(), r.opts)
+		guest, err := r.openOn(r.data.Reopen())
 		require.NoError(t, err)
 		defer func() { _ = guest.Close() }()
 		for _, message := range []string{"1", `"not a number"`, "2"} {
-			require.NoError(t, guest.Post(r.ctx, []byte(message)))
+			require.NoError(t, internals.Post(r.ctx, guest, []byte(message)))
 		}
 		require.NoError(t, signal.Send(r.ctx, guest, ref.ID, 5))
 		assert.ErrorIs(t, signal.Send(r.ctx, guest, "nobody", 5), durable.ErrNoTask)

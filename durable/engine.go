@@ -62,9 +62,6 @@ type Options struct {
 	// Passive runs no task and fires no timer, for a program that only exports, imports or moves
 	// the space. It implies OnDemand.
 	Passive bool
-	// Inbox applies a message that was given to [Engine.Post]. An error drops the message, unless it
-	// is an [ErrStorage] or an [ErrBlocked].
-	Inbox func(tx *Tx, message []byte) error
 
 	// Now and Rand replace the clock and the source of ids, for simulations.
 	Now  func() time.Time
@@ -78,6 +75,12 @@ type Engine struct {
 	log   *slog.Logger
 	base  context.Context
 	stop  context.CancelCauseFunc
+
+	// onPost applies a posted message. An error drops the message, unless it is an [ErrStorage] or an
+	// [ErrBlocked].
+	onPost func(tx *Tx, message []byte) error
+	// onStage hears that the archive of a move has replaced what the space held.
+	onStage func()
 
 	// gate admits one transaction at a time. It is a channel so that waiting can be cancelled.
 	gate chan struct{}
@@ -111,15 +114,15 @@ type Engine struct {
 // it claims the store, and fails with [storage.ErrOwned] if a live process has it. The values of
 // ctx reach every phase; its cancellation does not. The engine closes the store.
 func Open(ctx context.Context, store storage.Store, opts Options) (*Engine, error) {
-	e := New(ctx, store, opts)
-	if err := e.Start(ctx); err != nil {
+	e := newEngine(ctx, store, opts)
+	if err := e.begin(ctx); err != nil {
 		return nil, err
 	}
 	return e, nil
 }
 
-// New is the first half of [Open], for callers that need the engine before any task runs.
-func New(ctx context.Context, store storage.Store, opts Options) *Engine {
+// newEngine is the first half of [Open], for callers that need the engine before any task runs.
+func newEngine(ctx context.Context, store storage.Store, opts Options) *Engine {
 	opts.MaxCrashes = cmp.Or(opts.MaxCrashes, 10)
 	opts.MaxRunning = cmp.Or(opts.MaxRunning, 512)
 	if opts.Rand == nil {
@@ -142,8 +145,8 @@ func New(ctx context.Context, store storage.Store, opts Options) *Engine {
 	return e
 }
 
-// Start is the second half of [Open]. If it fails, the engine and its store are closed.
-func (e *Engine) Start(ctx context.Context) error {
+// begin is the second half of [Open]. If it fails, the engine and its store are closed.
+func (e *Engine) begin(ctx context.Context) error {
 	var err error
 	if e.opts.OnDemand || e.opts.Shared || e.opts.Passive {
 		err = e.Wake(ctx)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/perdure/perdure/internal/archive"
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -45,14 +46,14 @@ func (p *paced) Write(b []byte) (int, error) {
 	return n, err
 }
 
-// Snapshot holds commits back while read looks at the store, which it must not change or close.
+// holdCommits holds commits back while read looks at the store, which it must not change or close.
 // Views go on. It claims the store, and fails if another owner may have written meanwhile.
-func (e *Engine) Snapshot(ctx context.Context, read func(store storage.Store) error) error {
-	return e.still(ctx, func(Move, func()) error { return read(e.store) })
+func (e *Engine) holdCommits(ctx context.Context, read func(store storage.Store) error) error {
+	return e.still(ctx, func(movestate.Move, func()) error { return read(e.store) })
 }
 
 // still gives read the means to let commits go on early, after which its result is worthless.
-func (e *Engine) still(ctx context.Context, read func(hold Move, letGo func()) error) error {
+func (e *Engine) still(ctx context.Context, read func(hold movestate.Move, letGo func()) error) error {
 	if err := e.enterToWrite(ctx); err != nil {
 		return err
 	}
@@ -72,8 +73,8 @@ func (e *Engine) still(ctx context.Context, read func(hold Move, letGo func()) e
 		e.notifyIdle()
 	})
 	defer letGo()
-	if s.hold.State == Loading {
-		return s.hold.refusal()
+	if s.hold.State == movestate.Loading {
+		return refusalOf(s.hold)
 	}
 	if err := read(s.hold, letGo); err != nil {
 		return err
@@ -93,8 +94,8 @@ func (e *Engine) still(ctx context.Context, read func(hold Move, letGo func()) e
 func (e *Engine) Export(ctx context.Context, w io.Writer) error {
 	var out *archive.Writer
 	sink := &paced{move: w.Write}
-	err := e.still(ctx, func(hold Move, letGo func()) error {
-		if sink.giveUp = letGo; hold.State != Frozen {
+	err := e.still(ctx, func(hold movestate.Move, letGo func()) error {
+		if sink.giveUp = letGo; hold.State != movestate.Frozen {
 			hold.ID = ""
 		}
 		out = archive.NewWriter(sink, hold.ID)

@@ -8,19 +8,23 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/storage"
 	"github.com/perdure/perdure/storage/memory"
 	"github.com/perdure/perdure/storage/storagetest"
 )
 
+var internals = durable.Internals(friend.Key{})
+
 // rig is an engine on a store that outlives it. It runs on a fake clock.
 type rig struct {
 	*testing.T
 	*durable.Engine
-	ctx   context.Context
-	data  *memory.Store
-	store *storagetest.Faulty
-	opts  durable.Options
+	ctx    context.Context
+	data   *memory.Store
+	store  *storagetest.Faulty
+	opts   durable.Options
+	onPost func(tx *durable.Tx, message []byte) error
 }
 
 func withRig(t *testing.T, tasks []durable.Definition, test func(r *rig)) {
@@ -37,9 +41,15 @@ func withRig(t *testing.T, tasks []durable.Definition, test func(r *rig)) {
 
 func (r *rig) open() {
 	r.store = storagetest.NewFaulty(r.data.Reopen(), nil)
-	e, err := durable.Open(r.ctx, r.store, r.opts)
+	e, err := r.openOn(r.store)
 	require.NoError(r.T, err)
 	r.Engine = e
+}
+
+func (r *rig) openOn(store storage.Store) (*durable.Engine, error) {
+	e := internals.New(r.ctx, store, r.opts)
+	internals.OnPost(e, r.onPost)
+	return e, internals.Start(r.ctx, e)
 }
 
 // kill ends the engine with no chance to write anything more.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -39,26 +40,26 @@ func (e *Engine) settled(ctx context.Context) (*session, error) {
 
 // step stores the state that decide returns, and gives what waited in the inbox to a space that
 // goes back to work.
-func (e *Engine) step(ctx context.Context, decide func(s *session, m Move) (Move, error)) (Move, error) {
+func (e *Engine) step(ctx context.Context, decide func(s *session, m movestate.Move) (movestate.Move, error)) (movestate.Move, error) {
 	_, m, err := e.shift(ctx, decide)
-	if err == nil && !m.holds() {
+	if err == nil && !m.Holds() {
 		e.drainOrReload()
 	}
 	return m, err
 }
 
-func (e *Engine) shift(ctx context.Context, decide func(s *session, m Move) (Move, error)) (*session, Move, error) {
+func (e *Engine) shift(ctx context.Context, decide func(s *session, m movestate.Move) (movestate.Move, error)) (*session, movestate.Move, error) {
 	if err := e.enterToWrite(ctx); err != nil {
-		return nil, Move{}, err
+		return nil, movestate.Move{}, err
 	}
 	defer e.leave()
 	s, err := e.settled(ctx)
 	if err != nil {
-		return nil, Move{}, err
+		return nil, movestate.Move{}, err
 	}
-	was, err := e.Move(ctx)
+	was, err := e.latestMove(ctx)
 	if err != nil {
-		return nil, Move{}, err
+		return nil, movestate.Move{}, err
 	}
 	m, err := decide(s, was)
 	if err != nil || m == was {
@@ -88,17 +89,17 @@ func (e *Engine) shift(ctx context.Context, decide func(s *session, m Move) (Mov
 // loaderKey marks the one claim whose caller is alive to finish the loading that it finds.
 type loaderKey struct{}
 
-func (m Move) wake() storage.Wake {
-	if m.State == Loading {
+func heldWake(m movestate.Move) storage.Wake {
+	if m.State == movestate.Loading {
 		return storage.Busy // so that a host comes to clear up, if the loader dies
 	}
 	return storage.Held
 }
 
-func shiftBatch(was, m Move) *storage.Batch {
-	b := &storage.Batch{Wake: m.wake()}
-	emptied := m == Move{}
-	if emptied || was.State == Retired {
+func shiftBatch(was, m movestate.Move) *storage.Batch {
+	b := &storage.Batch{Wake: heldWake(m)}
+	emptied := m == movestate.Move{}
+	if emptied || was.State == movestate.Retired {
 		// All but the inbox, which is not the archive's.
 		b.Clears = []storage.Range{{Start: "!", End: storage.Inbox}, {Start: storage.Inbox[:len(storage.Inbox)-1] + "0", End: "~"}}
 	}
@@ -106,7 +107,7 @@ func shiftBatch(was, m Move) *storage.Batch {
 		b.Wake = storage.Never
 		return b
 	}
-	if !m.holds() {
+	if !m.Holds() {
 		// The empty message keeps the space due until the ones that were set aside are applied.
 		b.Wake, b.Puts = storage.Busy, []storage.Row{{Key: storage.Inbox + "0", Value: []byte("{}")}}
 	}
@@ -119,18 +120,18 @@ func shiftBatch(was, m Move) *storage.Batch {
 // must start no work.
 func (e *Engine) takeHold(ctx context.Context, s *session, raw []byte) (bool, error) {
 	m, err := decodeMove(raw)
-	if err != nil || !m.holds() {
+	if err != nil || !m.Holds() {
 		return false, err
 	}
-	if m.State == Loading && ctx.Value(loaderKey{}) == nil {
-		if err := e.store.Commit(ctx, s.epoch, shiftBatch(m, Move{})); err != nil {
+	if m.State == movestate.Loading && ctx.Value(loaderKey{}) == nil {
+		if err := e.store.Commit(ctx, s.epoch, shiftBatch(m, movestate.Move{})); err != nil {
 			return true, storageError(err)
 		}
 		e.log.Warn("dropped an archive whose loading was interrupted")
 		s.wake = storage.Never
 		return true, nil
 	}
-	s.hold, s.wake = m, m.wake()
+	s.hold, s.wake = m, heldWake(m)
 	return true, nil
 }
 
@@ -139,19 +140,19 @@ func (e *Engine) viewable(ctx context.Context) (*session, error) {
 	e.mu.Lock()
 	s, maybeHeld := e.session, e.maybeHeld
 	e.mu.Unlock()
-	var m Move
+	var m movestate.Move
 	var err error
 	if s != nil {
 		m = s.hold
 	} else if maybeHeld {
-		m, err = e.Move(ctx)
+		m, err = e.latestMove(ctx)
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case !m.readable():
-		return nil, m.refusal()
-	case m.holds():
+	case !m.Readable():
+		return nil, refusalOf(m)
+	case m.Holds():
 		return nil, nil
 	}
 	return s, nil
@@ -159,9 +160,9 @@ func (e *Engine) viewable(ctx context.Context) (*session, error) {
 
 // refuseIfHeld asks the store, for an engine that may not be the owner.
 func (e *Engine) refuseIfHeld(ctx context.Context) error {
-	m, err := e.Move(ctx)
-	if err == nil && m.holds() {
-		return m.refusal()
+	m, err := e.latestMove(ctx)
+	if err == nil && m.Holds() {
+		return refusalOf(m)
 	}
 	return err
 }
@@ -170,7 +171,7 @@ func (e *Engine) refuseIfHeld(ctx context.Context) error {
 func (e *Engine) setInboxAside(ctx context.Context) error {
 	for more := true; more; {
 		err := e.Update(privileged(ctx), func(tx *Tx) error {
-			if more = false; !tx.s.hold.holds() || tx.s.hold.State == Loading {
+			if more = false; !tx.s.hold.Holds() || tx.s.hold.State == movestate.Loading {
 				return nil
 			}
 			for _, row := range tx.scan(storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: 1}) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/perdure/perdure/internal/archive"
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -25,60 +26,60 @@ const rowsAtOnce = 1024
 // unfinished tasks are paused until [Engine.Resume]. If adopt is not nil, it changes whatever must
 // differ in a copy, before anyone sees it. After an error or a crash the space is empty.
 func (e *Engine) Import(ctx context.Context, r io.Reader, adopt func(tx *Tx) error) error {
-	_, err := e.loadArchive(ctx, r, "", func(s *session) (Move, error) {
+	_, err := e.loadArchive(ctx, r, "", func(s *session) (movestate.Move, error) {
 		err := e.drainInbox(privileged(ctx))
 		if err == nil && adopt != nil {
 			err = e.update(privileged(ctx), s, "", adopt)
 		}
-		return Move{State: Active}, err
+		return movestate.Move{State: movestate.Active}, err
 	})
 	return err
 }
 
-// Stage is the second step of a move, after [Engine.Freeze]: it loads the frozen source's archive
+// stageMove is the second step of a move, after freezeMove: it loads the frozen source's archive
 // into this space, which must be empty or retired, and runs none of it.
-func (e *Engine) Stage(ctx context.Context, id string, r io.Reader) (Move, error) {
-	if m, err := e.Move(ctx); err != nil || m.ID == id && m.State == Staged {
+func (e *Engine) stageMove(ctx context.Context, id string, r io.Reader) (movestate.Move, error) {
+	if m, err := e.latestMove(ctx); err != nil || m.ID == id && m.State == movestate.Staged {
 		return m, err
 	} else if id == "" {
 		return m, fmt.Errorf("%w: staging needs the id of the move", ErrWrongStep)
 	}
-	return e.loadArchive(ctx, r, id, func(*session) (Move, error) {
-		return Move{ID: id, State: Staged, Receipt: e.NewID()}, nil
+	return e.loadArchive(ctx, r, id, func(*session) (movestate.Move, error) {
+		return movestate.Move{ID: id, State: movestate.Staged, Receipt: e.NewID()}, nil
 	})
 }
 
 // loadArchive stores the rows under a hold, which only the last commit lifts.
-func (e *Engine) loadArchive(ctx context.Context, r io.Reader, move string, finish func(*session) (Move, error)) (Move, error) {
+func (e *Engine) loadArchive(ctx context.Context, r io.Reader, move string, finish func(*session) (movestate.Move, error)) (movestate.Move, error) {
 	source := &paced{move: r.Read, giveUp: func() {}}
 	in, err := archive.NewReader(source)
 	if err != nil {
-		return Move{}, err
+		return movestate.Move{}, err
 	} else if move != "" && in.Move != move {
-		return Move{}, fmt.Errorf("%w: the archive is not of a space that is frozen for the move %.40q", ErrWrongStep, move)
+		return movestate.Move{}, fmt.Errorf("%w: the archive is not of a space that is frozen for the move %.40q", ErrWrongStep, move)
 	}
-	s, _, err := e.shift(ctx, func(_ *session, m Move) (Move, error) {
-		if m.State == Retired {
-			return Move{ID: move, State: Loading}, nil
-		} else if m.holds() {
+	s, _, err := e.shift(ctx, func(_ *session, m movestate.Move) (movestate.Move, error) {
+		if m.State == movestate.Retired {
+			return movestate.Move{ID: move, State: movestate.Loading}, nil
+		} else if m.Holds() {
 			return m, fmt.Errorf("%w, and this one is %s in the move %q", ErrNotEmpty, m.State, m.ID)
 		}
-		return Move{ID: move, State: Loading}, e.checkEmpty(ctx)
+		return movestate.Move{ID: move, State: movestate.Loading}, e.checkEmpty(ctx)
 	})
 	if err != nil {
-		return Move{}, err
+		return movestate.Move{}, err
 	}
 	// A session that ends while it is loading leaves it to the next claim to empty the space.
-	end := func(ctx context.Context, to Move) (Move, error) {
-		return e.step(ctx, func(current *session, m Move) (Move, error) {
+	end := func(ctx context.Context, to movestate.Move) (movestate.Move, error) {
+		return e.step(ctx, func(current *session, m movestate.Move) (movestate.Move, error) {
 			if current != s {
 				return m, fmt.Errorf("%w: the loading of the archive was interrupted", ErrStorage)
 			}
 			return to, nil
 		})
 	}
-	source.giveUp = func() { _, _ = end(e.base, Move{}) }
-	var m Move
+	source.giveUp = func() { _, _ = end(e.base, movestate.Move{}) }
+	var m movestate.Move
 	// Once more, for a message that another host posted, and acknowledged, just before the hold.
 	if err = e.checkEmpty(ctx); err == nil {
 		err = e.storeRows(ctx, s, in, move == "")

@@ -10,10 +10,10 @@ import (
 	"github.com/perdure/perdure/storage"
 )
 
-// MaxInbox is how many messages may wait for the owner.
-const MaxInbox = 1000
+// maxInbox is how many messages may wait for the owner.
+const maxInbox = 1000
 
-// posted is an inbox message: a signal, or a value for [Options.Inbox].
+// posted is an inbox message: a signal, or a value for the engine's onPost.
 type posted struct {
 	To     ID              `json:"to,omitempty"`
 	Signal string          `json:"signal,omitempty"`
@@ -23,22 +23,18 @@ type posted struct {
 // lastPosted keeps one process's messages in order within a millisecond.
 var lastPosted atomic.Int64
 
-// Post stores a JSON message for the space's owner, whoever that is, which gives it to
-// [Options.Inbox] exactly once. Use it when an update fails with [storage.ErrOwned].
-func (e *Engine) Post(ctx context.Context, message []byte) error {
-	return e.post(ctx, posted{Value: message})
-}
-
+// post stores a message for the space's owner, whoever that is, which applies it exactly once. It is
+// for an update that failed with [storage.ErrOwned].
 func (e *Engine) post(ctx context.Context, p posted) error {
 	value, err := marshal(p)
 	if err != nil {
 		return err
 	}
-	waiting, _, err := e.store.Scan(ctx, storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: MaxInbox})
+	waiting, _, err := e.store.Scan(ctx, storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: maxInbox})
 	if err != nil {
 		return storageError(err)
-	} else if len(waiting) == MaxInbox {
-		return fmt.Errorf("%w: %d messages are waiting for the space's owner", ErrCrowded, MaxInbox)
+	} else if len(waiting) == maxInbox {
+		return fmt.Errorf("%w: %d messages are waiting for the space's owner", ErrCrowded, maxInbox)
 	}
 	if err := e.refuseIfHeld(ctx); err != nil {
 		return err
@@ -58,10 +54,10 @@ func (e *Engine) post(ctx context.Context, p posted) error {
 // wholeInbox includes the messages that a move set aside, which are the oldest.
 func wholeInbox() storage.Range { return storage.Range{Start: asidePrefix, End: storage.Inbox + "~"} }
 
-// Posted returns the messages of [Engine.Post] that the owner has not applied yet, oldest first.
-func (tx *Tx) Posted() [][]byte {
+// posted returns the messages for onPost that the owner has not applied yet, oldest first.
+func (tx *Tx) posted() [][]byte {
 	var messages [][]byte
-	for _, row := range tx.scan(storage.Scan{Range: wholeInbox(), Limit: MaxInbox}) {
+	for _, row := range tx.scan(storage.Scan{Range: wholeInbox(), Limit: maxInbox}) {
 		var p posted
 		if json.Unmarshal(row.raw, &p) == nil && p.Signal == "" && p.Value != nil {
 			messages = append(messages, p.Value)
@@ -70,9 +66,9 @@ func (tx *Tx) Posted() [][]byte {
 	return messages
 }
 
-// CatchUp applies what other engines have posted, so that the next update comes after all that
+// catchUp applies what other engines have posted, so that the next update comes after all that
 // they have acknowledged. It does nothing unless the engine is [Options.Shared].
-func (e *Engine) CatchUp(ctx context.Context) error {
+func (e *Engine) catchUp(ctx context.Context) error {
 	if !e.opts.Shared {
 		return nil
 	}
@@ -130,9 +126,9 @@ func (tx *Tx) applyPosted(raw []byte) error {
 		return nil
 	case p.Value == nil:
 		return nil
-	case tx.e.opts.Inbox == nil:
+	case tx.e.onPost == nil:
 		return errors.New("durable: the engine has no Inbox function")
 	default:
-		return tx.e.opts.Inbox(tx, p.Value)
+		return tx.e.onPost(tx, p.Value)
 	}
 }

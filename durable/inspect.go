@@ -75,8 +75,8 @@ func (tx *Tx) Task(id ID) (TaskInfo, bool) {
 	return tx.describe(r), true
 }
 
-// TaskQuery selects tasks.
-type TaskQuery struct {
+// TaskPage selects tasks.
+type TaskPage struct {
 	// Ended includes the tasks that have ended.
 	Ended bool
 	// After is the last id of the previous page.
@@ -87,7 +87,7 @@ type TaskQuery struct {
 
 // Tasks lists the stored tasks of the transaction's scope, or of the whole space, in order of id:
 // parents before their children. With [Follow] it is a live task graph.
-func (tx *Tx) Tasks(q TaskQuery) []TaskInfo {
+func (tx *Tx) Tasks(q TaskPage) []TaskInfo {
 	prefixes := []string{readyPrefix, waitingPrefix}
 	if q.Ended {
 		prefixes = append(prefixes, endedPrefix)

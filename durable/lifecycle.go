@@ -176,7 +176,7 @@ func (tx *Tx) finish(r *record) {
 // Abort stops a task and its children. Cleanup handlers run bottom-up, children first. Aborting a
 // task that has ended or is ending changes nothing.
 func (tx *Tx) Abort(id ID, reason string) {
-	tx.Resume(id) // or it could not clean up
+	tx.resume(id) // or it could not clean up
 	r := tx.task(id)
 	if r == nil {
 		tx.Fail(fmt.Errorf("%w: %q", ErrNoTask, id))
@@ -185,8 +185,8 @@ func (tx *Tx) Abort(id ID, reason string) {
 	}
 }
 
-// AbortScope aborts the tasks of the transaction's scope. Background tasks go on unless all is set.
-func (tx *Tx) AbortScope(reason string, all bool) {
+// abortScope aborts the tasks of the transaction's scope. Background tasks go on unless all is set.
+func (tx *Tx) abortScope(reason string, all bool) {
 	tasks := tx.scopeTasks()
 	defer tx.prepareAbort(tasks)()
 	for _, r := range tasks {

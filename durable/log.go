@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -12,8 +13,8 @@ import (
 
 func logKey(scope string) string { return logPrefix + scope + "/" }
 
-// LogEnd is the position of the last record in the scope's log, or zero.
-func (tx *Tx) LogEnd() int64 {
+// logEnd is the position of the last record in the scope's log, or zero.
+func (tx *Tx) logEnd() int64 {
 	key := logKey(tx.scope)
 	tx.watcher.add(key)
 	if end, ok := tx.logs[key]; ok {
@@ -33,46 +34,39 @@ func (tx *Tx) LogEnd() int64 {
 	return end
 }
 
-// StartLog makes the next record of a new scope follow position end.
-func (tx *Tx) StartLog(end int64) {
+// startLog makes the next record of a new scope follow position end.
+func (tx *Tx) startLog(end int64) {
 	if tx.logs == nil {
 		tx.logs = map[string]int64{}
 	}
 	tx.logs[logKey(tx.scope)] = end
 }
 
-// AppendLog adds the record that encode returns for the next position: UTF-8 JSON, which the
+// appendLog adds the record that encode returns for the next position: UTF-8 JSON, which the
 // caller must not change afterwards.
-func (tx *Tx) AppendLog(encode func(position int64) []byte) int64 {
-	key, position := logKey(tx.scope), tx.LogEnd()+1
-	tx.StartLog(position)
+func (tx *Tx) appendLog(encode func(position int64) []byte) int64 {
+	key, position := logKey(tx.scope), tx.logEnd()+1
+	tx.startLog(position)
 	tx.set(key+sortable(position), cell{raw: encode(position)})
 	tx.changes.topics = append(tx.changes.topics, key)
 	return position
 }
 
-// LogRecord returns the record at a position, or nil. The caller must not change it.
-func (tx *Tx) LogRecord(position int64) []byte {
+// logRecord returns the record at a position, or nil. The caller must not change it.
+func (tx *Tx) logRecord(position int64) []byte {
 	return tx.get(logKey(tx.scope) + sortable(position)).raw
 }
 
-// DropLog removes the records from first to last. Positions are used again only if the log's last
+// dropLog removes the records from first to last. Positions are used again only if the log's last
 // record is dropped.
-func (tx *Tx) DropLog(first, last int64) {
+func (tx *Tx) dropLog(first, last int64) {
 	if key := logKey(tx.scope); first <= last {
 		tx.clear(storage.Range{Start: key + sortable(first), End: key + sortable(last) + "!"})
 	}
 }
 
-// LogSpan selects records from First to Last.
-type LogSpan struct {
-	Scope       string
-	First, Last int64
-	Reverse     bool
-}
-
-// ReadLog yields durable records a page at a time, holding up no transaction.
-func (e *Engine) ReadLog(ctx context.Context, span LogSpan) iter.Seq2[[]byte, error] {
+// readLog yields durable records a page at a time, holding up no transaction.
+func (e *Engine) readLog(ctx context.Context, span friend.LogSpan) iter.Seq2[[]byte, error] {
 	key := logKey(span.Scope)
 	q := storage.Scan{Range: storage.Range{Start: key + sortable(span.First), End: key + sortable(span.Last) + "!"}, Reverse: span.Reverse}
 	return func(yield func([]byte, error) bool) {

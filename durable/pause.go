@@ -36,8 +36,8 @@ func (tx *Tx) unpause(r *record) {
 	}
 }
 
-// Resume lets a paused task and its children go on. It does nothing to any other task.
-func (tx *Tx) Resume(id ID) {
+// resume lets a paused task and its children go on. It does nothing to any other task.
+func (tx *Tx) resume(id ID) {
 	r := tx.task(id)
 	if r == nil || r.Pause == "" {
 		return
@@ -65,8 +65,8 @@ func (e *Engine) Resume(ctx context.Context) (int, error) {
 	})
 }
 
-// Paused counts the tasks that wait for [Engine.Resume]. It reads every waiting task.
-func (e *Engine) Paused(ctx context.Context) (int, error) {
+// countPaused counts the tasks that wait for [Engine.Resume]. It reads every waiting task.
+func (e *Engine) countPaused(ctx context.Context) (int, error) {
 	return e.eachPaused(ctx, func([]ID) error { return nil })
 }
 

@@ -1,29 +1,26 @@
 package durable
 
-import "encoding/json"
+import (
+	"encoding/json"
 
-// RawDocument is a document as it is stored, for code that does not know its type.
-type RawDocument struct {
-	// Version is zero, and Value nil, if there is no such document.
-	Version int             `json:"version"`
-	Value   json.RawMessage `json:"value"`
-}
+	"github.com/perdure/perdure/internal/friend"
+)
 
-// RawDocument returns the member at key of the scope's document of that name, without migrating
+// untypedDocument returns the member at key of the scope's document of that name, without migrating
 // it. Shared documents are in the space's own scope.
-func (tx *Tx) RawDocument(name, key string) RawDocument {
+func (tx *Tx) untypedDocument(name, key string) friend.RawDocument {
 	stored := document{&documentKind{name: name}, key}.storageKey(tx)
 	if !plain(name, ".") {
-		return RawDocument{}
+		return friend.RawDocument{}
 	}
 	tx.saveEdits()
 	raw := tx.rawDocument(stored)
 	if raw == nil {
-		return RawDocument{}
+		return friend.RawDocument{}
 	}
 	version, _, value, err := splitDocument(raw)
 	if err != nil {
 		tx.Fail(err)
 	}
-	return RawDocument{version, append(json.RawMessage(nil), value...)}
+	return friend.RawDocument{Version: version, Value: append(json.RawMessage(nil), value...)}
 }

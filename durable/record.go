@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/internal/order"
 	"github.com/perdure/perdure/storage"
 )
@@ -307,7 +308,7 @@ func (tx *Tx) saveTasks() {
 	}
 	now, first, firstGone := tx.Now().UnixMilli(), tx.timer, false
 	for _, r := range tx.changes.tasks {
-		if r.Pause != "" || tx.s.hold.State == Loading {
+		if r.Pause != "" || tx.s.hold.State == movestate.Loading {
 			r.pause(pausedDue)
 		}
 		was, is := r.stored, r.place()

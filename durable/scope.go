@@ -7,9 +7,9 @@ import (
 	"github.com/perdure/perdure/storage"
 )
 
-// CopyDocuments gives another scope the current value of each document of this one that is not
+// copyDocuments gives another scope the current value of each document of this one that is not
 // [Document.Local].
-func (tx *Tx) CopyDocuments(to string) {
+func (tx *Tx) copyDocuments(to string) {
 	tx.saveEdits()
 	from, target := documentPrefix+tx.scope+"/", documentPrefix+tx.In(to).scope+"/"
 	for _, row := range tx.scan(storage.Scan{Range: storage.Prefix(from)}) {
@@ -21,9 +21,9 @@ func (tx *Tx) CopyDocuments(to string) {
 	}
 }
 
-// EraseScope removes the scope's documents and tasks. Unfinished tasks go without cleaning up, so
-// abort them and wait first. The log stays; see [Tx.DropLog].
-func (tx *Tx) EraseScope() {
+// eraseScope removes the scope's documents and tasks. Unfinished tasks go without cleaning up, so
+// abort them and wait first. The log stays; see dropLog.
+func (tx *Tx) eraseScope() {
 	if tx.scope == "" {
 		tx.Fail(errors.New("durable: the space's own scope cannot be erased"))
 		return

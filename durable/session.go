@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -21,7 +22,7 @@ type session struct {
 	active  sync.WaitGroup     // workers and the flush
 	epoch   storage.Epoch      // belongs to the flush
 	decoded map[string]decoded // belongs to the holder of the gate
-	hold    Move               // the move that holds the space still, if any; never changes
+	hold    movestate.Move     // the move that holds the space still, if any; never changes
 
 	// The rest is guarded by the engine's mutex, and includes changes that are not yet durable.
 	flushing *changes // being committed
@@ -94,7 +95,7 @@ func (e *Engine) claim(ctx context.Context) (*session, error) {
 	if err := e.Err(); err != nil {
 		return nil, err
 	}
-	e.session, e.broken, e.wake, e.maybeHeld = s, nil, s.wake, s.hold.holds()
+	e.session, e.broken, e.wake, e.maybeHeld = s, nil, s.wake, s.hold.Holds()
 	for _, r := range found {
 		e.schedule(s, r)
 	}

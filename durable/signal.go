@@ -41,8 +41,8 @@ func NewSignal[T any](name string) Signal[T] {
 	return Signal[T]{name}
 }
 
-// RawSignal is the signal with that full name, for code that does not know its type.
-func RawSignal(name string) Signal[json.RawMessage] { return Signal[json.RawMessage]{name} }
+// rawSignal is the signal with that full name, for code that does not know its type.
+func rawSignal(name string) Signal[json.RawMessage] { return Signal[json.RawMessage]{name} }
 
 // Name is the signal's full name: the one it was given, then '@' and the key, if it has one.
 func (s Signal[T]) Name() string { return s.name }
@@ -61,7 +61,7 @@ func (s Signal[T]) Send(ctx context.Context, e *Engine, to ID, value T) error {
 		tx.signal(to, s.name, raw)
 		return nil
 	}
-	if err = e.CatchUp(ctx); err == nil {
+	if err = e.catchUp(ctx); err == nil {
 		err = e.Update(ctx, send)
 	}
 	if !e.opts.Shared || !errors.Is(err, storage.ErrOwned) {
@@ -126,8 +126,8 @@ func (tx *Tx) takeSignal(name string) []byte {
 	return raw
 }
 
-// ForgetSignals drops every signal that the committing task holds.
-func (tx *Tx) ForgetSignals() {
+// forgetSignals drops every signal that the committing task holds.
+func (tx *Tx) forgetSignals() {
 	if r := tx.task(tx.parent); r != nil && (len(r.Received)+len(r.Early) > 0 || r.Filed) {
 		r = tx.own(r)
 		tx.dropFiled(r)

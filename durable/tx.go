@@ -12,8 +12,8 @@ import (
 	"github.com/perdure/perdure/storage"
 )
 
-// MaxValue is the most bytes in one document, log record or task record.
-const MaxValue = 64 << 20
+// MaxValueBytes is the most bytes in one document, log record or task record.
+const MaxValueBytes = 64 << 20
 
 var errReadOnly = errors.New("durable: a view cannot write")
 
@@ -35,7 +35,7 @@ type state struct {
 	ctx      context.Context
 	readOnly bool
 	err      error
-	watcher  *Watcher
+	watcher  *watcher
 
 	changes changes
 	edits   []edit
@@ -86,8 +86,8 @@ func (tx *Tx) In(scope string) *Tx {
 	return &Tx{state: tx.state, scope: scope}
 }
 
-// Detached returns the same transaction, in which a phase creates tasks that are not its children.
-func (tx *Tx) Detached() *Tx { return &Tx{state: tx.state, scope: tx.scope} }
+// detached returns the same transaction, in which a phase creates tasks that are not its children.
+func (tx *Tx) detached() *Tx { return &Tx{state: tx.state, scope: tx.scope} }
 
 // Scope is the transaction's scope.
 func (tx *Tx) Scope() string { return tx.scope }
@@ -154,8 +154,8 @@ func (tx *Tx) set(key string, v cell) {
 		tx.Fail(errReadOnly)
 	case len(key) > storage.MaxKey:
 		tx.Fail(fmt.Errorf("%w: a key of %d bytes, where the most is %d", ErrLimit, len(key), storage.MaxKey))
-	case len(v.raw) > MaxValue || v.task != nil && v.task.size() > MaxValue:
-		tx.Fail(fmt.Errorf("%w: a stored value may have at most %d MiB", ErrLimit, MaxValue>>20))
+	case len(v.raw) > MaxValueBytes || v.task != nil && v.task.size() > MaxValueBytes:
+		tx.Fail(fmt.Errorf("%w: a stored value may have at most %d MiB", ErrLimit, MaxValueBytes>>20))
 	default:
 		tx.changes.set(key, v)
 	}

@@ -28,8 +28,8 @@ type alarm struct {
 
 func (s *session) nextWake() storage.Wake {
 	switch {
-	case s.hold.holds():
-		return s.hold.wake()
+	case s.hold.Holds():
+		return heldWake(s.hold)
 	case len(s.ready) > len(s.blocked):
 		return storage.Busy
 	case len(s.blocked) > 0:

@@ -17,9 +17,9 @@ const (
 	slowestPoll = 2 * time.Second
 )
 
-// Watcher learns when something that a view has read may have changed. It keeps no backlog, so a
+// watcher learns when something that a view has read may have changed. It keeps no backlog, so a
 // slow reader gets merged changes and holds nobody up. Most callers want [Follow] or [Until].
-type Watcher struct {
+type watcher struct {
 	e       *Engine
 	changed chan struct{}
 	polls   int
@@ -31,17 +31,17 @@ type Watcher struct {
 
 // watches indexes the watchers of an engine, under its mutex.
 type watches struct {
-	all     map[*Watcher]struct{}
-	byTopic map[string]map[*Watcher]struct{}
-	ranged  map[*Watcher]struct{}
+	all     map[*watcher]struct{}
+	byTopic map[string]map[*watcher]struct{}
+	ranged  map[*watcher]struct{}
 }
 
-// NewWatcher returns a watcher that tracks nothing yet. Call Stop when done with it.
-func NewWatcher() *Watcher { return &Watcher{changed: make(chan struct{}, 1)} }
+// newWatcher returns a watcher that tracks nothing yet. Call Stop when done with it.
+func newWatcher() *watcher { return &watcher{changed: make(chan struct{}, 1)} }
 
 // View runs fn as v's view, and follows whatever it reads from then on. If it saw changes that could
 // not be stored it runs fn again, so that another's failed commit does not end a watch.
-func (w *Watcher) View(ctx context.Context, v Viewer, fn func(tx *Tx) error) error {
+func (w *watcher) View(ctx context.Context, v Viewer, fn func(tx *Tx) error) error {
 	for {
 		err := v.View(ctx, func(tx *Tx) error {
 			w.track(tx)
@@ -53,19 +53,19 @@ func (w *Watcher) View(ctx context.Context, v Viewer, fn func(tx *Tx) error) err
 	}
 }
 
-func (w *Watcher) track(tx *Tx) {
+func (w *watcher) track(tx *Tx) {
 	w.Stop()
 	w.e, tx.watcher = tx.e, w
 	w.e.mu.Lock()
 	defer w.e.mu.Unlock()
 	ws := &w.e.watches
 	if ws.all == nil {
-		*ws = watches{map[*Watcher]struct{}{}, map[string]map[*Watcher]struct{}{}, map[*Watcher]struct{}{}}
+		*ws = watches{map[*watcher]struct{}{}, map[string]map[*watcher]struct{}{}, map[*watcher]struct{}{}}
 	}
 	ws.all[w] = struct{}{}
 }
 
-func (w *Watcher) poke() {
+func (w *watcher) poke() {
 	select {
 	case w.changed <- struct{}{}:
 	default:
@@ -74,7 +74,7 @@ func (w *Watcher) poke() {
 
 // Wait returns true when it is worth looking again, or false if other, which may be nil, fires
 // first. It fails when ctx or the engine has ended.
-func (w *Watcher) Wait(ctx context.Context, other <-chan struct{}) (bool, error) {
+func (w *watcher) Wait(ctx context.Context, other <-chan struct{}) (bool, error) {
 	var poll <-chan time.Time
 	if w.e.opts.Shared && w.e.current() == nil {
 		w.polls++
@@ -96,7 +96,7 @@ func (w *Watcher) Wait(ctx context.Context, other <-chan struct{}) (bool, error)
 }
 
 // Stop makes the watcher follow nothing.
-func (w *Watcher) Stop() {
+func (w *watcher) Stop() {
 	if w.e == nil {
 		return
 	}
@@ -113,7 +113,7 @@ func (w *Watcher) Stop() {
 	w.topics, w.ranges = w.topics[:0], w.ranges[:0]
 }
 
-func (w *Watcher) add(topic string) {
+func (w *watcher) add(topic string) {
 	if w == nil {
 		return
 	}
@@ -121,13 +121,13 @@ func (w *Watcher) add(topic string) {
 	defer w.e.mu.Unlock()
 	byTopic := w.e.watches.byTopic
 	if byTopic[topic] == nil {
-		byTopic[topic] = map[*Watcher]struct{}{}
+		byTopic[topic] = map[*watcher]struct{}{}
 	}
 	byTopic[topic][w] = struct{}{}
 	w.topics = append(w.topics, topic)
 }
 
-func (w *Watcher) addRange(r storage.Range) {
+func (w *watcher) addRange(r storage.Range) {
 	if w == nil {
 		return
 	}
@@ -198,7 +198,7 @@ func (ws *watches) pokeAll() {
 // Leaving the loop or cancelling ctx ends it.
 func Follow[T any](ctx context.Context, v Viewer, read func(tx *Tx) T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		w := NewWatcher()
+		w := newWatcher()
 		defer w.Stop()
 		var err error
 		for ; err == nil; _, err = w.Wait(ctx, nil) {

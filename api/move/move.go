@@ -9,18 +9,19 @@ import (
 	"net/url"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/movestate"
 )
 
 // Run freezes the source, stages the target, retires the source and activates the target, starting
 // from whichever step an earlier run reached. The target must be empty, or have been retired. If
-// progress is not nil, it hears of each state that is reached.
+// progress is not nil, it hears of each state that is reached: "frozen", "staged", "retired", "active".
 //
 // If the target refuses the archive, the source goes back to work. After any other error the
 // source may stay frozen until Run or [Cancel] succeeds.
-func Run(ctx context.Context, from, to Space, progress func(durable.Move)) error {
-	reached := func(m durable.Move, err error) (durable.Move, error) {
+func Run(ctx context.Context, from, to Space, progress func(state string)) error {
+	reached := func(m movestate.Move, err error) (movestate.Move, error) {
 		if err == nil && progress != nil {
-			progress(m)
+			progress(string(m.State))
 		}
 		return m, err
 	}
@@ -28,23 +29,23 @@ func Run(ctx context.Context, from, to Space, progress func(durable.Move)) error
 	if err != nil {
 		return err
 	}
-	if source.State != durable.Retired {
-		if source, err = reached(from.step(ctx, "POST", "/move", durable.Move{To: to.URL})); err != nil {
+	if source.State != movestate.Retired {
+		if source, err = reached(from.step(ctx, "POST", "/move", movestate.Move{To: to.URL})); err != nil {
 			return fmt.Errorf("freezing the source: %w", err)
 		}
-		if target.ID != source.ID || target.State != durable.Staged {
+		if target.ID != source.ID || target.State != movestate.Staged {
 			target, err = stage(ctx, from, to, source.ID)
 		}
 		if _, err = reached(target, err); err != nil {
 			return fmt.Errorf("staging the target: %w", err)
 		}
-		if source, err = reached(from.step(ctx, "POST", route(source.ID)+"/retire", durable.Move{Receipt: target.Receipt})); err != nil {
+		if source, err = reached(from.step(ctx, "POST", route(source.ID)+"/retire", movestate.Move{Receipt: target.Receipt})); err != nil {
 			return fmt.Errorf("retiring the source: %w", err)
 		}
 	} else if target.ID != source.ID || target.Receipt != source.Receipt {
 		return fmt.Errorf("%w to %q, and not to this target", durable.ErrMoved, source.To)
 	}
-	if _, err = reached(to.step(ctx, "POST", route(source.ID)+"/activate", durable.Move{Receipt: source.Receipt})); err != nil {
+	if _, err = reached(to.step(ctx, "POST", route(source.ID)+"/activate", movestate.Move{Receipt: source.Receipt})); err != nil {
 		return fmt.Errorf("activating the target: %w", err)
 	}
 	return nil
@@ -58,9 +59,9 @@ func Cancel(ctx context.Context, from, to Space) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("the source: %w", err)
-	case source.State == durable.Retired:
+	case source.State == movestate.Retired:
 		return fmt.Errorf("%w: the source has retired; run the move again to finish it", durable.ErrWrongStep)
-	case source.State == durable.Frozen:
+	case source.State == movestate.Frozen:
 		if _, err := from.step(ctx, "DELETE", route(source.ID), nil); err != nil {
 			return fmt.Errorf("the source: %w", err)
 		}
@@ -74,12 +75,12 @@ func Cancel(ctx context.Context, from, to Space) error {
 func route(id string) string { return "/move/" + url.PathEscape(id) }
 
 // survey asks both spaces where they stand, and drops what a cancelled move left in the target.
-func survey(ctx context.Context, from, to Space) (source, target durable.Move, err error) {
+func survey(ctx context.Context, from, to Space) (source, target movestate.Move, err error) {
 	if source, err = from.step(ctx, "GET", "/move", nil); err != nil {
 		return source, target, fmt.Errorf("the source: %w", err)
 	}
 	target, err = to.step(ctx, "GET", "/move", nil)
-	if err == nil && source.State == durable.Cancelled && target.State == durable.Staged && target.ID == source.ID {
+	if err == nil && source.State == movestate.Cancelled && target.State == movestate.Staged && target.ID == source.ID {
 		target, err = to.step(ctx, "DELETE", route(source.ID), nil)
 	}
 	if err != nil {
@@ -88,10 +89,10 @@ func survey(ctx context.Context, from, to Space) (source, target durable.Move, e
 	return source, target, nil
 }
 
-func stage(ctx context.Context, from, to Space, id string) (durable.Move, error) {
+func stage(ctx context.Context, from, to Space, id string) (movestate.Move, error) {
 	archive, err := from.send(ctx, "GET", "/archive", "", nil)
 	if err != nil {
-		return durable.Move{}, err
+		return movestate.Move{}, err
 	}
 	target, err := decode(to.send(ctx, "PUT", route(id), "application/octet-stream", archive))
 	_ = archive.Close() // before the next request to the source, whose commits wait for its reader

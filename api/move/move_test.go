@@ -17,6 +17,7 @@ import (
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/internal/checktest"
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/storage"
 	"github.com/perdure/perdure/storage/memory"
@@ -102,11 +103,11 @@ func (h *host) message() int {
 }
 
 // runUntil stops the driver once the move has reached a state.
-func runUntil(from, to *host, state durable.MoveState) {
+func runUntil(from, to *host, state movestate.State) {
 	ctx, stop := context.WithCancel(from.Context())
 	defer stop()
-	require.Error(from.T, move.Run(ctx, from.Space, to.Space, func(m durable.Move) {
-		if m.State == state {
+	require.Error(from.T, move.Run(ctx, from.Space, to.Space, func(reached string) {
+		if reached == string(state) {
 			stop()
 		}
 	}))
@@ -152,8 +153,8 @@ func TestAMoveSurvivesAKillOfEitherHostAtEveryCommit(t *testing.T) {
 
 func TestNothingRunsOrIsTakenBetweenTheSteps(t *testing.T) {
 	eachEngine(t, func(t *testing.T, opts durable.Options) {
-		for state, want := range map[durable.MoveState][4]int{
-			durable.Frozen: {503, 200, 0, 404}, durable.Staged: {503, 200, 503, 503}, durable.Retired: {410, 410, 503, 503},
+		for state, want := range map[movestate.State][4]int{
+			movestate.Frozen: {503, 200, 0, 404}, movestate.Staged: {503, 200, 503, 503}, movestate.Retired: {410, 410, 503, 503},
 		} {
 			synctest.Test(t, func(t *testing.T) {
 				from, to := newHost(t, "a", opts), newHost(t, "b", opts)
@@ -161,7 +162,7 @@ func TestNothingRunsOrIsTakenBetweenTheSteps(t *testing.T) {
 				runUntil(from, to, state)
 				for range 2 {
 					got := [4]int{1: from.status("GET", "/submissions/"+id, ""), 3: to.status("GET", "/submissions/"+id, "")}
-					if got[0] = from.message(); state != durable.Frozen {
+					if got[0] = from.message(); state != movestate.Frozen {
 						got[2] = to.message()
 					}
 					assert.Equal(t, want, got, state)
@@ -181,12 +182,12 @@ func TestNothingRunsOrIsTakenBetweenTheSteps(t *testing.T) {
 
 func TestAMoveCanBeCancelledOnlyBeforeTheSourceRetires(t *testing.T) {
 	eachEngine(t, func(t *testing.T, opts durable.Options) {
-		for _, state := range []durable.MoveState{durable.Frozen, durable.Staged, durable.Retired} {
+		for _, state := range []movestate.State{movestate.Frozen, movestate.Staged, movestate.Retired} {
 			synctest.Test(t, func(t *testing.T) {
 				from, to := newHost(t, "a", opts), newHost(t, "b", opts)
 				id := from.startWork()
 				runUntil(from, to, state)
-				if err := move.Cancel(t.Context(), from.Space, to.Space); state == durable.Retired {
+				if err := move.Cancel(t.Context(), from.Space, to.Space); state == movestate.Retired {
 					require.ErrorIs(t, err, durable.ErrWrongStep)
 					return
 				} else {
@@ -204,7 +205,7 @@ func TestOnlyOneTargetCanEverTakeOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b, c := newHost(t, "a", durable.Options{}), newHost(t, "b", durable.Options{}), newHost(t, "c", durable.Options{})
 		id := a.startWork()
-		runUntil(a, b, durable.Staged)
+		runUntil(a, b, movestate.Staged)
 		require.NoError(t, move.Run(t.Context(), a.Space, c.Space, nil))
 		require.ErrorIs(t, move.Run(t.Context(), a.Space, b.Space, nil), durable.ErrMoved)
 		assert.Equal(t, 503, b.message())

@@ -7,8 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/movestate"
 )
 
 // maxAnswer bounds any answer but an archive.
@@ -54,19 +54,19 @@ func (s Space) send(ctx context.Context, method, path, contentType string, body 
 }
 
 // step sends in, unless it is nil, and returns the state that the space is left in.
-func (s Space) step(ctx context.Context, method, path string, in any) (durable.Move, error) {
+func (s Space) step(ctx context.Context, method, path string, in any) (movestate.Move, error) {
 	var body io.Reader
 	if in != nil {
 		raw, err := json.Marshal(in)
 		if err != nil {
-			return durable.Move{}, err
+			return movestate.Move{}, err
 		}
 		body = fetch.Bytes(raw)
 	}
 	return decode(s.send(ctx, method, path, "application/json", body))
 }
 
-func decode(body io.ReadCloser, err error) (m durable.Move, _ error) {
+func decode(body io.ReadCloser, err error) (m movestate.Move, _ error) {
 	if err != nil {
 		return m, err
 	}

@@ -12,8 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/storage/sqlite"
 )
+
+var internals = durable.Internals(friend.Key{})
 
 // BenchmarkOneGigabyte exports a SQLite space of 500,000 entries of 2 kB, alone and into an import.
 func BenchmarkOneGigabyte(b *testing.B) {
@@ -30,7 +33,7 @@ func BenchmarkOneGigabyte(b *testing.B) {
 	for range entries / 500 {
 		require.NoError(b, source.Update(b.Context(), func(tx *durable.Tx) error {
 			for range 500 {
-				tx.In("a").AppendLog(func(int64) []byte { return entry })
+				internals.AppendLog(tx.In("a"), func(int64) []byte { return entry })
 			}
 			return nil
 		}))

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/perdure/perdure/api/move"
-	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/internal/cli/client"
 )
 
@@ -60,7 +59,7 @@ func (inv *Invocation) move(ctx context.Context, peerURL string, away, cancel bo
 		}
 		return inv.report(object{"cancelled": true}, "The move is cancelled.")
 	}
-	if err := move.Run(ctx, from, to, func(step durable.Move) { inv.progress.Note("%s", step.State) }); err != nil {
+	if err := move.Run(ctx, from, to, func(state string) { inv.progress.Note("%s", state) }); err != nil {
 		return fmt.Errorf("%w; run the same command again to go on, or add --cancel", err)
 	}
 	return inv.report(object{"from": from.URL, "to": to.URL}, done)

@@ -70,7 +70,7 @@ func TestListingWaitingConversationsTakesFewQueriesOnD1(t *testing.T) {
 	each(count, func(i int) { r.send(i) })
 	r.idle()
 	r.open()
-	list, err := r.space.Conversations(r.ctx, core.ListOptions{Limit: count})
+	list, err := r.space.Conversations(r.ctx, core.ConversationPage{Limit: count})
 	require.NoError(t, err)
 	require.Len(t, list, count)
 	for _, info := range list {

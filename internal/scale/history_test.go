@@ -12,9 +12,12 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/model/scripted"
 )
+
+var internals = durable.Internals(friend.Key{})
 
 // unread hides the history from a scripted model, which would decode all of it for each request.
 type unread struct{ model.Model }
@@ -33,9 +36,10 @@ func (r *rig) fill(conversation *core.Conversation, n int) {
 	for ; n > 0; n -= atOnce {
 		require.NoError(r, conversation.Update(r.ctx, func(tx *durable.Tx) error {
 			for i := range min(n, atOnce) {
-				tx.AppendLog(func(position int64) []byte {
+				internals.AppendLog(tx, func(position int64) []byte {
 					return fmt.Appendf(nil, entry, position, [...]string{core.KindUser, core.KindAssistant}[i%2])
 				})
+
 			}
 			return nil
 		}))
@@ -130,7 +134,7 @@ var deleteInLargeFile = workload{"delete-one-beside-entries", 20_000, func(r *ri
 	r.fill(r.conversation(0), n)
 	r.wait(r.send(1))
 	return func() {
-		_, err := r.conversation(1).Delete(r.ctx)
+		_, err := r.conversation(1).Erase(r.ctx)
 		require.NoError(r, err)
 	}
 }}
@@ -156,11 +160,11 @@ var deleteFamily = workload{"delete-with-subagents", 100, func(r *rig, n int) fu
 	m.Forget = true
 	r.openWith(m)
 	r.wait(r.send(0))
-	subagents, err := r.space.Conversations(r.ctx, core.ListOptions{Parent: "c0", Limit: n})
+	subagents, err := r.space.Conversations(r.ctx, core.ConversationPage{Parent: "c0", Limit: n})
 	require.NoError(r, err)
 	require.Len(r, subagents, n)
 	return func() {
-		_, err := r.conversation(0).Delete(r.ctx)
+		_, err := r.conversation(0).Erase(r.ctx)
 		require.NoError(r, err)
 	}
 }}

@@ -62,7 +62,7 @@ func (r *rig) startTask(task *durable.Task[int, int], input int) durable.Ref[int
 
 func (r *rig) requireNoTasks() {
 	r.idle()
-	r.update(func(tx *durable.Tx) { require.Empty(r, tx.Tasks(durable.TaskQuery{Limit: 1})) })
+	r.update(func(tx *durable.Tx) { require.Empty(r, tx.Tasks(durable.TaskPage{Limit: 1})) })
 }
 
 var abortTree = workload{"abort-a-tree-of-tasks", 1000, func(r *rig, n int) func() {

@@ -10,8 +10,11 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/friend"
 	"github.com/perdure/perdure/storage/memory"
 )
+
+var internals = durable.Internals(friend.Key{})
 
 var conversations = []string{"a", "b", "c"}
 
@@ -128,7 +131,7 @@ func (c *client) do(s Step) error {
 		return err
 	case "erase":
 		before := l.acknowledged(c.conv.Name(), true)
-		_, err := c.conv.Delete(c.ctx)
+		_, err := c.conv.Erase(c.ctx)
 		if err == nil {
 			l.note(func() { l.erased = append(l.erased, before...) })
 		}
@@ -160,9 +163,9 @@ func (c *client) do(s Step) error {
 	case "export":
 		return c.export()
 	default:
-		m, err := engine.Freeze(c.ctx, "nowhere")
+		m, err := internals.Freeze(c.ctx, engine, "nowhere")
 		if time.Sleep(time.Duration(s.Variant*s.Variant) * 100 * time.Millisecond); err == nil {
-			_, err = engine.CancelMove(c.ctx, m.ID)
+			_, err = internals.CancelMove(c.ctx, engine, m.ID)
 		}
 		return err
 	}

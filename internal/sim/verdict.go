@@ -10,6 +10,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/movestate"
 	"github.com/perdure/perdure/storage"
 )
 
@@ -74,8 +75,8 @@ func (w *world) serveWaiting() (acted bool) {
 		if h == nil {
 			return true
 		}
-		if m, _ := h.Engine().Move(w.ctx); m.State == durable.Frozen {
-			_, _ = h.Engine().CancelMove(w.ctx, m.ID) // the next round looks again
+		if m, _ := internals.Move(w.ctx, h.Engine()); m.State == movestate.Frozen {
+			_, _ = internals.CancelMove(w.ctx, h.Engine(), m.ID) // the next round looks again
 			acted = true
 		}
 		c := &client{world: w, host: h, ctx: w.ctx, posts: h.store.Count("Post")}

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// ToolName is the name of the tool.
-	ToolName = "run_script"
-	// MaxCalls bounds the tool calls of one script.
-	MaxCalls = 5000
+	// toolName is the name of the tool.
+	toolName = "run_script"
+	// maxCalls bounds the tool calls of one script.
+	maxCalls = 5000
 
 	stopTime = 2 * time.Second
 
@@ -35,7 +35,7 @@ type script struct {
 
 // Extension returns the extension "code_mode", with the tool run_script.
 func Extension() core.Extension {
-	tool := core.NewTool(ToolName, description, run).Safe()
+	tool := core.NewTool(toolName, description, run).Safe()
 	tool.Sequential = true // as the writes and edits in it are
 	return core.Extension{Name: "code_mode", Tools: []core.Tool{tool}}
 }
@@ -73,8 +73,8 @@ func run(ctx context.Context, call *core.Call, s script) (core.Result, error) {
 		case state.Tool == "":
 			ended = true
 			return conclude(output.String(), state.Error, next.Step), nil
-		case next.Step == MaxCalls:
-			return conclude(output.String(), fmt.Sprintf("a script may make at most %d calls", MaxCalls), next.Step), nil
+		case next.Step == maxCalls:
+			return conclude(output.String(), fmt.Sprintf("a script may make at most %d calls", maxCalls), next.Step), nil
 		}
 		result, err := call.Invoke(context.WithValue(ctx, insideKey{}, true), state.Tool, state.Arguments)
 		if err != nil {

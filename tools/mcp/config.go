@@ -16,8 +16,8 @@ import (
 	"github.com/perdure/perdure/internal/mcpwire"
 )
 
-// MaxServers bounds the servers of one agent.
-const MaxServers = 64
+// maxServers bounds the servers of one agent.
+const maxServers = 64
 
 // Server is a table [mcp.NAME]: a URL, or a program that the runner starts. In the URL, headers,
 // arguments and variables, ${VAR} stands for a variable's value, and $${ for a plain ${.

@@ -42,8 +42,8 @@ type extension struct {
 // Extension returns the extension "mcp". It sends nothing until a run needs the tools, which are
 // named mcp__SERVER__TOOL.
 func Extension(opts Options) (core.Extension, error) {
-	if len(opts.Servers) > MaxServers {
-		return core.Extension{}, fmt.Errorf("an agent may have at most %d MCP servers", MaxServers)
+	if len(opts.Servers) > maxServers {
+		return core.Extension{}, fmt.Errorf("an agent may have at most %d MCP servers", maxServers)
 	}
 	x := &extension{Options: opts}
 	if x.MaxOffered <= 0 {

@@ -17,15 +17,15 @@ import (
 )
 
 const (
-	// DefaultLimit is how many characters the entries may have together.
-	DefaultLimit = 8000
-	// MaxEntries is how many entries there may be.
-	MaxEntries = 500
+	// defaultLimit is how many characters the entries may have together.
+	defaultLimit = 8000
+	// maxEntries is how many entries there may be.
+	maxEntries = 500
 )
 
 // Options configure the extension.
 type Options struct {
-	// Limit is the size of the memory in characters. The default is [DefaultLimit].
+	// Limit is the size of the memory in characters. The default is 8,000.
 	Limit int
 	// Ask makes each of the agent's changes wait for a person's approval.
 	Ask bool
@@ -67,7 +67,7 @@ type store struct{ limit int }
 // Extension is the tool "memory", a section of the prompt, and the endpoints "list", "add",
 // "replace" and "remove". A conversation sees the memory as it was when its context began.
 func Extension(opts Options) core.Extension {
-	m := store{cmp.Or(max(opts.Limit, 0), DefaultLimit)}
+	m := store{cmp.Or(max(opts.Limit, 0), defaultLimit)}
 	tool := core.NewTool("memory", "Edit the memory that later conversations start with. Keep lasting facts about the user and "+
 		"their work, such as preferences and corrections; never secrets, or the progress of a task.", m.call).Safe()
 	tool.Ask, tool.Sequential = opts.Ask, true
@@ -165,9 +165,9 @@ func (m store) apply(tx *durable.Tx, action string, c Change, origin string) (Me
 	}
 	// A memory that is over a limit that was lowered can still shrink.
 	after := m.describe(rec.Entries)
-	if after.Used > max(m.limit, before.Used) || len(rec.Entries) > MaxEntries {
+	if after.Used > max(m.limit, before.Used) || len(rec.Entries) > maxEntries {
 		return before, "", fmt.Errorf("%w: the memory holds %d characters in at most %d entries, and this would make %d in %d; "+
-			"shorten, merge or remove entries first", core.ErrLimit, m.limit, MaxEntries, after.Used, len(rec.Entries))
+			"shorten, merge or remove entries first", core.ErrLimit, m.limit, maxEntries, after.Used, len(rec.Entries))
 	}
 	doc.Set(tx, rec)
 	return after, entry.ID, nil

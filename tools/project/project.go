@@ -13,17 +13,17 @@ import (
 )
 
 const (
-	// Path is the file that is read, at the top of the workspace.
-	Path = "AGENTS.md"
-	// MaxBytes is how much of it goes into the prompt. The model is told where to read the rest.
-	MaxBytes = 64 << 10
+	// fileName is the file that is read, at the top of the workspace.
+	fileName = "AGENTS.md"
+	// maxBytes is how much of it goes into the prompt. The model is told where to read the rest.
+	maxBytes = 64 << 10
 
 	// patience is how long a run waits for the file before it starts without it.
 	patience = 5 * time.Second
 )
 
-// Context is what the endpoint "get" returns.
-type Context struct {
+// File is what the endpoint "get" returns.
+type File struct {
 	Path string `json:"path"`
 	// Text is empty if there is no such file.
 	Text      string `json:"text"`
@@ -40,24 +40,24 @@ type Query struct {
 
 // Extension puts AGENTS.md into the system prompt, as it was when the conversation's context began.
 func Extension() core.Extension {
-	get := func(ctx context.Context, s *core.Space, q Query) (Context, error) {
+	get := func(ctx context.Context, s *core.Space, q Query) (File, error) {
 		return read(env.WithFolder(ctx, q.Folder), s)
 	}
 	return core.Extension{Name: "project", Prompt: prompt, Endpoints: map[string]core.Endpoint{"get": core.NewEndpoint(get).Reads()}}
 }
 
-func read(ctx context.Context, s *core.Space) (Context, error) {
+func read(ctx context.Context, s *core.Space) (File, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	c := Context{Path: Path}
-	file, err := s.Look(ctx, env.Raw{Path: Path, MaxBytes: MaxBytes})
+	c := File{Path: fileName}
+	file, err := s.Look(ctx, env.Raw{Path: fileName, MaxBytes: maxBytes})
 	if err != nil || file.NotFound {
 		return c, err
 	}
 	if file.Failed {
 		c.Problem = file.Text
 	} else if text, err := plain.File(file.Text); err != nil {
-		c.Problem = Path + ": " + err.Error()
+		c.Problem = fileName + ": " + err.Error()
 	} else {
 		c.Text, c.Truncated = strings.TrimSpace(text), file.Truncated
 	}
@@ -71,17 +71,17 @@ func prompt(ctx context.Context, conv *core.Conversation) (string, error) {
 	})
 }
 
-func (c Context) section() string {
+func (c File) section() string {
 	if c.Problem != "" {
 		return "# Project instructions\nTell the user that these could not be read. " + c.Problem
 	}
 	if c.Text == "" {
 		return ""
 	}
-	text := "# Project instructions\nThis is the workspace's " + Path + ". A folder may have an " + Path +
+	text := "# Project instructions\nThis is the workspace's " + fileName + ". A folder may have an " + fileName +
 		" of its own, which wins for the files below it: read it before you work there.\n\n" + c.Text
 	if c.Truncated {
-		text += fmt.Sprintf("\n\n[Only the first %d KiB are shown. Read %s for the rest.]", MaxBytes>>10, Path)
+		text += fmt.Sprintf("\n\n[Only the first %d KiB are shown. Read %s for the rest.]", maxBytes>>10, fileName)
 	}
 	return text
 }

@@ -49,12 +49,12 @@ func TestThePromptKeepsTheFileAsItWasUntilTheContextStartsAgain(t *testing.T) {
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	r, w := open(t)
-	get := func(content string) project.Context {
+	get := func(content string) project.File {
 		w.Write("AGENTS.md", content)
-		return exttest.Call[project.Context](r, "project/get", nil)
+		return exttest.Call[project.File](r, "project/get", nil)
 	}
 	for _, content := range []string{"# Né\nb", "\ufeff# Né\r\nb\r\n\r\n", "\n# Né\rb\r"} {
-		require.Equal(t, project.Context{Path: "AGENTS.md", Text: "# Né\nb"}, get(content))
+		require.Equal(t, project.File{Path: "AGENTS.md", Text: "# Né\nb"}, get(content))
 	}
 	require.Contains(t, get("\xff\xfe#\x00 \x00").Problem, "save it as UTF-8")
 	require.Contains(t, r.Prompt("utf16"), "could not be read")

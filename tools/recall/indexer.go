@@ -55,7 +55,7 @@ func searchable(e core.Entry) string {
 			text += "\n[" + call.Name + "] " + strings.NewReplacer(`\\`, `\`, `\n`, " ", `\t`, " ").Replace(excerpt.Cut(string(call.Args), callBytes))
 		}
 	}
-	return excerpt.Cut(text, MaxTextBytes)
+	return excerpt.Cut(text, maxTextBytes)
 }
 
 // stampOf changes whenever a conversation gains messages, and is zero while it may. The count of
@@ -78,7 +78,7 @@ func (x *indexer) catchUp(ctx context.Context) (err error) {
 		return err
 	}
 	settled := 0 // the conversations that a later Through would save looking at
-	for opts := (core.ListOptions{Limit: core.MaxPage}); ; {
+	for opts := (core.ConversationPage{Limit: core.MaxPage}); ; {
 		page, err := x.space.Conversations(ctx, opts)
 		if err != nil {
 			return err

@@ -19,14 +19,14 @@ import (
 
 // The limits of a search.
 const (
-	MaxQueryBytes       = 2000
-	MaxTerms            = 128
-	MaxHits             = 50
-	HitsPerConversation = 3
-	// MaxTextBytes is how much of one message is indexed.
-	MaxTextBytes = 256 << 10
-	// EntriesPerSearch is how many new entries one search indexes. The next goes on from there.
-	EntriesPerSearch = 100_000
+	maxQueryBytes       = 2000
+	maxTerms            = 128
+	maxHits             = 50
+	hitsPerConversation = 3
+	// maxTextBytes is how much of one message is indexed.
+	maxTextBytes = 256 << 10
+	// entriesPerSearch is how many new entries one search indexes. The next goes on from there.
+	entriesPerSearch = 100_000
 )
 
 const toolName = "recall"
@@ -34,7 +34,7 @@ const toolName = "recall"
 // Query is the input of [Search] and of the endpoint "search".
 type Query struct {
 	Query string `json:"query"`
-	// Limit defaults to 10, and is at most [MaxHits].
+	// Limit defaults to 10, and is at most 50.
 	Limit int `json:"limit,omitempty"`
 }
 
@@ -70,16 +70,16 @@ func Extension() core.Extension {
 
 // Search ranks the messages of a space that has the [Extension], by BM25.
 func Search(ctx context.Context, s *core.Space, q Query) (Results, error) {
-	return search(ctx, s, q, EntriesPerSearch, nil)
+	return search(ctx, s, q, entriesPerSearch, nil)
 }
 
 func search(ctx context.Context, s *core.Space, q Query, budget int, skip func(string, int64) bool) (Results, error) {
 	const tries = 3
-	r := &ranking{limit: min(cmp.Or(max(q.Limit, 0), 10), MaxHits), skip: skip}
-	eachTerm(excerpt.Cut(q.Query, MaxQueryBytes), true, func(term uint32, _ int) { r.terms = append(r.terms, term) })
+	r := &ranking{limit: min(cmp.Or(max(q.Limit, 0), 10), maxHits), skip: skip}
+	eachTerm(excerpt.Cut(q.Query, maxQueryBytes), true, func(term uint32, _ int) { r.terms = append(r.terms, term) })
 	order.By(r.terms, func(term *uint32) int64 { return int64(*term) })
-	if r.terms = slices.Compact(r.terms); len(q.Query) > MaxQueryBytes || len(r.terms) > MaxTerms {
-		return Results{}, fmt.Errorf("%w: a query may have %d bytes and %d different terms", core.ErrLimit, MaxQueryBytes, MaxTerms)
+	if r.terms = slices.Compact(r.terms); len(q.Query) > maxQueryBytes || len(r.terms) > maxTerms {
+		return Results{}, fmt.Errorf("%w: a query may have %d bytes and %d different terms", core.ErrLimit, maxQueryBytes, maxTerms)
 	} else if len(r.terms) == 0 {
 		return Results{}, fmt.Errorf("%w: the query has no words", core.ErrInvalid)
 	}
@@ -123,7 +123,7 @@ func call(ctx context.Context, call *core.Call, args arguments) (string, error) 
 		return "", err
 	}
 	// The message that asks for the search would be its best hit.
-	results, err := search(ctx, s, Query{Query: args.Query}, EntriesPerSearch, func(id string, position int64) bool {
+	results, err := search(ctx, s, Query{Query: args.Query}, entriesPerSearch, func(id string, position int64) bool {
 		return id == here.ID && here.Last != nil && here.Last.Entry > 0 && position >= here.Last.Entry
 	})
 	var text strings.Builder

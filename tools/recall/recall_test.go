@@ -24,7 +24,7 @@ func open(t testing.TB) *exttest.Rig { return exttest.New(t, exttest.With(Extens
 // found names the hits, best first.
 func found(r *exttest.Rig, query string) (hits []string) {
 	r.T.Helper()
-	results := exttest.Call[Results](r, "recall/search", Query{Query: query, Limit: MaxHits})
+	results := exttest.Call[Results](r, "recall/search", Query{Query: query, Limit: maxHits})
 	require.False(r.T, results.Partial)
 	for _, hit := range results.Hits {
 		hits = append(hits, fmt.Sprint(hit.Conversation, ":", hit.Position))
@@ -59,7 +59,7 @@ func TestRankingAndScripts(t *testing.T) {
 		require.Equal(t, want, strings.Join(found(r, query), " "), query)
 	}
 	require.Empty(t, r.Stored("recall."), "so little is not worth a row")
-	for query, refusal := range map[string]error{" ?! ": core.ErrInvalid, filler(0, MaxTerms+1): core.ErrLimit} {
+	for query, refusal := range map[string]error{" ?! ": core.ErrInvalid, filler(0, maxTerms+1): core.ErrLimit} {
 		_, err := Search(t.Context(), r.Space, Query{Query: query})
 		require.ErrorIs(t, err, refusal)
 	}
@@ -93,7 +93,7 @@ func TestErasingAndPruningLeaveNothingInTheIndex(t *testing.T) {
 		require.Contains(t, r.Stored("recall."), "private")
 		require.True(t, indexed(r, "w17"))
 
-		_, err = r.Conversation("private").Delete(t.Context())
+		_, err = r.Conversation("private").Erase(t.Context())
 		require.NoError(t, err)
 		require.NotContains(t, r.Stored("recall."), "private")
 		require.False(t, indexed(r, "w17"))
@@ -128,10 +128,10 @@ func indexed(r *exttest.Rig, word string) (has bool) {
 func TestWhatWasReadBeforeAnErasureIsNotStoredAfterIt(t *testing.T) {
 	r := open(t)
 	r.Say("private", "zebra")
-	x := &indexer{space: r.Space, budget: EntriesPerSearch, saveAt: firstSave}
+	x := &indexer{space: r.Space, budget: entriesPerSearch, saveAt: firstSave}
 	require.NoError(t, x.catchUp(t.Context()))
 	require.NotEmpty(t, x.draft.postings)
-	_, err := r.Conversation("private").Delete(t.Context())
+	_, err := r.Conversation("private").Erase(t.Context())
 	require.NoError(t, err)
 	require.ErrorIs(t, x.save(t.Context(), 0), errChanged)
 	require.False(t, indexed(r, "zebra"))
@@ -153,7 +153,7 @@ func TestTheIndexAgreesWithTheHistoryWhateverHappens(t *testing.T) {
 				require.NoError(t, r.Conversation(name).Reset(t.Context()))
 				lengths[name]++
 			case roll < 72 && lengths[name] > 0:
-				_, err := r.Conversation(name).Delete(t.Context())
+				_, err := r.Conversation(name).Erase(t.Context())
 				require.NoError(t, err)
 				delete(lengths, name)
 				for marker, home := range homes {

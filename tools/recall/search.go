@@ -141,7 +141,7 @@ func (r *ranking) offer(c candidate) {
 		if other.id == c.id {
 			same++
 		}
-		return other.id == c.id && same > HitsPerConversation
+		return other.id == c.id && same > hitsPerConversation
 	})
 	r.best = r.best[:min(len(r.best), r.limit)]
 }

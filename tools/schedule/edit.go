@@ -18,20 +18,20 @@ func (s *scheduler) check(spec *Spec, origin string, now time.Time) (timing, err
 		return len(name) > core.MaxNameBytes || strings.ContainsFunc(name, unicode.IsControl)
 	}
 	switch {
-	case spec.Name == "" || len(spec.Name) > MaxNameBytes || strings.ContainsFunc(spec.Name, func(r rune) bool {
+	case spec.Name == "" || len(spec.Name) > maxNameBytes || strings.ContainsFunc(spec.Name, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_", r)
 	}):
-		return timing{}, invalid("a schedule's name is 1 to %d bytes of letters, digits, '.', '-' and '_', not %.80q", MaxNameBytes, spec.Name)
+		return timing{}, invalid("a schedule's name is 1 to %d bytes of letters, digits, '.', '-' and '_', not %.80q", maxNameBytes, spec.Name)
 	case strings.TrimSpace(spec.Prompt) == "":
 		return timing{}, invalid("the schedule has no prompt")
-	case len(spec.Prompt) > MaxPromptBytes:
-		return timing{}, fmt.Errorf("%w: a schedule's prompt may have %d KiB", core.ErrLimit, MaxPromptBytes>>10)
+	case len(spec.Prompt) > maxPromptBytes:
+		return timing{}, fmt.Errorf("%w: a schedule's prompt may have %d KiB", core.ErrLimit, maxPromptBytes>>10)
 	case badName(spec.Conversation) || badName(spec.Folder):
 		return timing{}, invalid("the name of a conversation or folder has at most %d bytes, and no control characters", core.MaxNameBytes)
 	}
 	t, err := parseTiming(*spec, now)
-	if err == nil && origin == byAgent && t.every > 0 && t.every < MinAgentInterval {
-		err = invalid("the interval must be at least %v", MinAgentInterval)
+	if err == nil && origin == byAgent && t.every > 0 && t.every < minAgentInterval {
+		err = invalid("the interval must be at least %v", minAgentInterval)
 	}
 	if err == nil && spec.Webhook != "" {
 		err = s.checkWebhook(spec.Webhook)
@@ -60,8 +60,8 @@ func (s *scheduler) save(tx *durable.Tx, space *core.Space, spec Spec, origin st
 		return rec.describe(tx), nil
 	case retimed && t.next(now).IsZero():
 		return Schedule{}, invalid("the schedule would never fire; it is now %s", now.In(t.zone).Format(time.RFC3339))
-	case !exists && count(tx) >= MaxSchedules:
-		return Schedule{}, fmt.Errorf("%w: a space may have %d schedules; delete some", core.ErrLimit, MaxSchedules)
+	case !exists && count(tx) >= maxSchedules:
+		return Schedule{}, fmt.Errorf("%w: a space may have %d schedules; delete some", core.ErrLimit, maxSchedules)
 	case !exists:
 		rec.ID, rec.Created = space.Engine().NewID(), now
 	}
@@ -78,7 +78,7 @@ func (s *scheduler) save(tx *durable.Tx, space *core.Space, spec Spec, origin st
 	return rec.describe(tx), nil
 }
 
-func count(tx *durable.Tx) int { return len(docs.List(tx, durable.Page{Limit: MaxSchedules})) }
+func count(tx *durable.Tx) int { return len(docs.List(tx, durable.Page{Limit: maxSchedules})) }
 
 func (rec *record) start(tx *durable.Tx, at time.Time) {
 	rec.stop(tx, Active, "")

@@ -54,7 +54,7 @@ var timerTask = durable.NewTask(durable.Def[target, struct{}]{
 
 var followTask = durable.NewTask(durable.Def[firing, struct{}]{
 	Name: "schedule.firing", Start: awaitPhase{}, Phases: durable.Phases[firing, struct{}]{"await": awaitPhase{}, "deliver": deliverPhase{}},
-	Cleanup: abandon, Retry: durable.RetryPolicy{Attempts: WebhookAttempts, First: 5 * time.Second, Max: 6 * time.Hour}, Transient: true,
+	Cleanup: abandon, Retry: durable.RetryPolicy{Attempts: webhookAttempts, First: 5 * time.Second, Max: 6 * time.Hour}, Transient: true,
 })
 
 // get returns the schedule, and false if it was deleted.
@@ -162,7 +162,7 @@ func (f firing) outcome(tx *durable.Tx, space *core.Space) core.SubmissionInfo {
 	if f.Submission == "" {
 		return core.SubmissionInfo{Status: core.Failed, Reason: f.Refusal}
 	}
-	info, err := space.Submission(f.Submission).Read(tx)
+	info, err := space.Submission(f.Submission).Get(tx)
 	if err != nil {
 		return core.SubmissionInfo{Status: core.Cancelled, Reason: "the run's record was erased or pruned"}
 	}
@@ -186,14 +186,14 @@ func (awaitPhase) Run(ctx context.Context, r *followRun) durable.Next {
 		case core.Done:
 			rec.Failures = 0
 		case core.Failed:
-			if rec.Failures++; rec.Failures >= MaxFailures && rec.Status == Active {
+			if rec.Failures++; rec.Failures >= maxFailures && rec.Status == Active {
 				rec.stop(tx, Paused, fmt.Sprintf("%d firings failed in a row: %s", rec.Failures, rec.Last.Reason))
 			}
 		}
 		next := r.Done(struct{}{})
 		switch {
 		case rec.Webhook == "":
-		case rec.Deliveries >= MaxDeliveries:
+		case rec.Deliveries >= maxDeliveries:
 			rec.Last.Delivery = fmt.Sprintf("failed: %d earlier deliveries are still being tried", rec.Deliveries)
 		default:
 			rec.Deliveries, rec.Last.Delivery = rec.Deliveries+1, "pending"

@@ -13,14 +13,14 @@ import (
 
 // The limits on schedules.
 const (
-	MaxSchedules   = 1000
-	MaxNameBytes   = 64
-	MaxPromptBytes = 32 << 10
-	// MinInterval is the shortest interval that a user can set, and MinAgentInterval the agent.
-	MinInterval      = time.Second
-	MinAgentInterval = time.Minute
-	// MaxFailures is how many firings may fail in a row before the schedule is paused.
-	MaxFailures = 3
+	maxSchedules   = 1000
+	maxNameBytes   = 64
+	maxPromptBytes = 32 << 10
+	// minInterval is the shortest interval that a user can set, and minAgentInterval the agent.
+	minInterval      = time.Second
+	minAgentInterval = time.Minute
+	// maxFailures is how many firings may fail in a row before the schedule is paused.
+	maxFailures = 3
 )
 
 // Options configure the extension.
@@ -33,7 +33,7 @@ type Options struct {
 
 // Spec says what to send and when. It has exactly one of At, Every and Cron.
 type Spec struct {
-	// Name is up to [MaxNameBytes] of letters, digits, '.', '-' and '_'.
+	// Name is up to 64 letters, digits, '.', '-' and '_'.
 	Name   string `json:"name"`
 	Prompt string `json:"prompt"`
 	// At is a time in RFC 3339, a local one such as "2027-03-01T09:00", or a delay such as "+20m".

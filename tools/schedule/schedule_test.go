@@ -59,7 +59,7 @@ func fired(r *exttest.Rig) (times []string) {
 
 func tasks(r *exttest.Rig) (list []durable.TaskInfo) {
 	require.NoError(r.T, r.Engine().View(r.T.Context(), func(tx *durable.Tx) error {
-		list = tx.Tasks(durable.TaskQuery{Ended: true})
+		list = tx.Tasks(durable.TaskPage{Ended: true})
 		return nil
 	}))
 	return list
@@ -125,7 +125,7 @@ func TestATimeIsSkippedWhileTheLastRunGoesOn(t *testing.T) {
 		pass(time.Hour)
 		require.Equal(t, []string{"01-01 01:00", "01-01 04:00"}, fired(r))
 
-		_, err = r.Conversation("schedule-s").Delete(t.Context())
+		_, err = r.Conversation("schedule-s").Erase(t.Context())
 		require.NoError(t, err)
 		pass(time.Minute)
 		s = do(r, "get")
@@ -167,7 +167,7 @@ func TestOncePauseRunAndDelete(t *testing.T) {
 
 		save(r, Spec{Name: "s", Prompt: "p", Every: "1h"})
 		require.NoError(t, r.Engine().Update(t.Context(), func(tx *durable.Tx) error {
-			tx.Abort(tx.Tasks(durable.TaskQuery{})[0].ID, "by hand")
+			tx.Abort(tx.Tasks(durable.TaskPage{})[0].ID, "by hand")
 			return nil
 		}))
 		require.Equal(t, Paused, do(r, "get").Status)

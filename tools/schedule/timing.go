@@ -60,8 +60,8 @@ func parseDuration(text string) (time.Duration, error) {
 	n, badDays := strconv.ParseUint(days, 10, 15)
 	d, badRest := time.ParseDuration("0s" + rest)
 	total := time.Duration(n)*24*time.Hour + min(d, longest)
-	if badDays != nil || badRest != nil || total < MinInterval || total >= longest {
-		return 0, invalid("%.40q is not a duration from %v to 100 years, such as 90m, 24h or 7d", text, MinInterval)
+	if badDays != nil || badRest != nil || total < minInterval || total >= longest {
+		return 0, invalid("%.40q is not a duration from %v to 100 years, such as 90m, 24h or 7d", text, minInterval)
 	}
 	return total.Truncate(time.Millisecond), nil
 }

@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// WebhookAttempts is how often a delivery is tried, over about a day.
-	WebhookAttempts = 16
-	// MaxDeliveries is how many of a schedule's deliveries may be under way. A further one fails at once.
-	MaxDeliveries = 100
+	// webhookAttempts is how often a delivery is tried, over about a day.
+	webhookAttempts = 16
+	// maxDeliveries is how many of a schedule's deliveries may be under way. A further one fails at once.
+	maxDeliveries = 100
 
 	webhookTimeout = 30 * time.Second
 	maxURL         = 2048

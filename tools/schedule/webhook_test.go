@@ -101,7 +101,7 @@ func TestADeliveryGivesUpAndSaysWhy(t *testing.T) {
 	for status, want := range map[int]struct {
 		attempts int
 		state    string
-	}{0: {WebhookAttempts, "POST the webhook: connection refused"}, 410: {1, "410"}} {
+	}{0: {webhookAttempts, "POST the webhook: connection refused"}, 410: {1, "410"}} {
 		c := config()
 		hooks := listen(t, &c, slices.Repeat([]int{status}, 100)...)
 		bubble(t, c, func(t *testing.T, r *exttest.Rig) {
@@ -121,8 +121,8 @@ func TestADeadReceiverLeavesABoundedBacklog(t *testing.T) {
 	listen(t, &c, slices.Repeat([]int{500}, 10_000)...)
 	bubble(t, c, func(t *testing.T, r *exttest.Rig) {
 		save(r, Spec{Name: "s", Prompt: "p", Every: "1s", Webhook: address})
-		pass((MaxDeliveries + 5) * time.Second)
-		require.Len(t, tasks(r), MaxDeliveries+1)
+		pass((maxDeliveries + 5) * time.Second)
+		require.Len(t, tasks(r), maxDeliveries+1)
 		require.Contains(t, do(r, "get").Last.Delivery, "failed: 100 earlier deliveries")
 	})
 }

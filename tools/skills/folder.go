@@ -39,7 +39,7 @@ type folder interface {
 	source() Source
 	// base is the path that holds the skills' folders.
 	base() string
-	// folders names up to [MaxPerFolder] of them, and says whether there are more.
+	// folders names up to [maxPerFolder] of them, and says whether there are more.
 	folders(ctx context.Context) (names []string, more bool, err error)
 	read(ctx context.Context, file string, limit int) (text string, cut bool, err error)
 	// files lists what lies below a skill's folder, relative to it, as far as it can.
@@ -67,7 +67,7 @@ func scan(ctx context.Context, f folder, list *List) {
 	if err != nil {
 		report("", err)
 	} else if more {
-		report("", fmt.Errorf("only the first %d are used", MaxPerFolder))
+		report("", fmt.Errorf("only the first %d are used", maxPerFolder))
 	}
 	skills, errs := make([]Skill, len(names)), make([]error, len(names))
 	var wg sync.WaitGroup
@@ -95,7 +95,7 @@ func describe(ctx context.Context, f folder, name string) (Skill, error) {
 		return Skill{}, err
 	}
 	draft, err := parse(text)
-	if draft.Name == "" || len(draft.Name) > 4*MaxNameBytes {
+	if draft.Name == "" || len(draft.Name) > 4*maxNameBytes {
 		draft.Name = plain.Line(name)
 	}
 	return Skill{Name: draft.Name, Description: draft.Description, Source: f.source(), Path: dir}, err
@@ -116,7 +116,7 @@ func readFile(ctx context.Context, f folder, skill Skill, file string) (string, 
 			return "", fmt.Errorf("%w: %.200q is not a path inside the skill's folder", core.ErrInvalid, file)
 		}
 	}
-	text, cut, err := f.read(ctx, skill.Path+"/"+name, MaxBodyBytes)
+	text, cut, err := f.read(ctx, skill.Path+"/"+name, maxBodyBytes)
 	if err == nil && file == "" {
 		var draft Draft
 		draft, err = parse(text)
@@ -128,7 +128,7 @@ func readFile(ctx context.Context, f folder, skill Skill, file string) (string, 
 		return "", fmt.Errorf("%.200s: %w", name, err)
 	}
 	if cut {
-		text += fmt.Sprintf("\n[Only the first %d KiB are shown.]", MaxBodyBytes>>10)
+		text += fmt.Sprintf("\n[Only the first %d KiB are shown.]", maxBodyBytes>>10)
 	}
 	return text, nil
 }
@@ -155,7 +155,7 @@ func (w workspace) look(ctx context.Context, args env.Args) (env.Result, error) 
 
 func (w workspace) folders(ctx context.Context) (names []string, more bool, err error) {
 	// Unlike a search, a listing follows links and shows what git ignores.
-	result, err := w.look(ctx, env.Ls{Path: workspaceFolder, Limit: MaxPerFolder})
+	result, err := w.look(ctx, env.Ls{Path: workspaceFolder, Limit: maxPerFolder})
 	for line := range strings.SplitSeq(result.Text, "\n") {
 		if name, ok := strings.CutSuffix(line, "/"); ok {
 			names = append(names, name)
@@ -189,7 +189,7 @@ func (u userFolder) folders(context.Context) (names []string, more bool, err err
 	for _, entry := range entries {
 		// Skills are often linked in from elsewhere, and Stat follows links.
 		if info, err := fs.Stat(u.FS, entry.Name()); err == nil && info.IsDir() {
-			if len(names) == MaxPerFolder {
+			if len(names) == maxPerFolder {
 				return names, true, nil
 			}
 			names = append(names, entry.Name())

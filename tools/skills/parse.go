@@ -50,8 +50,8 @@ func parse(content string) (Draft, error) {
 	if draft.Description == "" {
 		return draft, errors.New("its front matter has no description")
 	}
-	if runes := []rune(draft.Description); len(runes) > MaxDescription {
-		draft.Description = string(runes[:MaxDescription-1]) + "…"
+	if runes := []rune(draft.Description); len(runes) > maxDescription {
+		draft.Description = string(runes[:maxDescription-1]) + "…"
 	}
 	return draft, nil
 }

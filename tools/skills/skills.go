@@ -18,17 +18,17 @@ import (
 
 // The limits on skills.
 const (
-	MaxNameBytes   = 64
-	MaxDescription = 1024      // characters; a longer one in a file is cut
-	MaxBodyBytes   = 256 << 10 // the body of a skill, or one of its files
-	MaxPerFolder   = 500       // the rest are left out, and reported
-	MaxInSpace     = 2000      // archived ones included
-	MaxVersions    = 1000      // of one skill
-	// MaxPromptBytes bounds the list in the prompt. The model is told how to see the rest.
-	MaxPromptBytes = 32 << 10
+	maxNameBytes   = 64
+	maxDescription = 1024      // characters; a longer one in a file is cut
+	maxBodyBytes   = 256 << 10 // the body of a skill, or one of its files
+	maxPerFolder   = 500       // the rest are left out, and reported
+	maxInSpace     = 2000      // archived ones included
+	maxVersions    = 1000      // of one skill
+	// maxPromptBytes bounds the list in the prompt. The model is told how to see the rest.
+	maxPromptBytes = 32 << 10
 
-	// DefaultStaleAfter is how long a skill of the agent's may go unused before it is archived.
-	DefaultStaleAfter = 90 * 24 * time.Hour
+	// defaultStaleAfter is how long a skill of the agent's may go unused before it is archived.
+	defaultStaleAfter = 90 * 24 * time.Hour
 )
 
 // Source is where a skill is kept.
@@ -47,7 +47,7 @@ type Options struct {
 	User fs.FS
 	// Ask makes each of the agent's changes wait for a person's approval.
 	Ask bool
-	// StaleAfter defaults to [DefaultStaleAfter].
+	// StaleAfter defaults to 90 days.
 	StaleAfter time.Duration
 }
 
@@ -91,7 +91,7 @@ type library struct{ Options }
 // Extension is the tools "skill" and "skill_write", a list of skills in the prompt, and the
 // endpoints "list", "get", "save", "pin", "archive" and "rollback".
 func Extension(opts Options) core.Extension {
-	opts.StaleAfter = cmp.Or(max(opts.StaleAfter, 0), DefaultStaleAfter)
+	opts.StaleAfter = cmp.Or(max(opts.StaleAfter, 0), defaultStaleAfter)
 	l := library{opts}
 	return core.Extension{Name: "skills", Prompt: l.prompt, Tools: l.tools(), Endpoints: l.endpoints()}
 }
@@ -125,7 +125,7 @@ func (l library) prompt(ctx context.Context, conv *core.Conversation) (string, e
 		var lines strings.Builder
 		leftOut := 0
 		for _, skill := range list.Skills {
-			if line := skill.line(); skill.offered() && lines.Len()+len(line) > MaxPromptBytes {
+			if line := skill.line(); skill.offered() && lines.Len()+len(line) > maxPromptBytes {
 				leftOut++
 			} else if skill.offered() {
 				lines.WriteString(line)

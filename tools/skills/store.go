@@ -60,9 +60,9 @@ type editor struct {
 func versionKey(name string, version int) string { return fmt.Sprintf("%s/%04d", name, version) }
 
 func checkName(name string) error {
-	if name == "" || len(name) > MaxNameBytes || strings.Contains("-"+name+"-", "--") ||
+	if name == "" || len(name) > maxNameBytes || strings.Contains("-"+name+"-", "--") ||
 		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
-		return fmt.Errorf("%w: a skill's name is 1 to %d lower-case letters, digits and single inner hyphens, not %.80q", core.ErrInvalid, MaxNameBytes, name)
+		return fmt.Errorf("%w: a skill's name is 1 to %d lower-case letters, digits and single inner hyphens, not %.80q", core.ErrInvalid, maxNameBytes, name)
 	}
 	return nil
 }
@@ -109,8 +109,8 @@ func (e editor) save(d Draft) (Skill, error) {
 	skill, err := e.open(d.Name)
 	var old content
 	switch {
-	case skill.Name == "" && len(skillDocs.List(e.tx, durable.Page{})) >= MaxInSpace:
-		err = fmt.Errorf("%w: a space may have %d skills; revise one of them", core.ErrLimit, MaxInSpace)
+	case skill.Name == "" && len(skillDocs.List(e.tx, durable.Page{})) >= maxInSpace:
+		err = fmt.Errorf("%w: a space may have %d skills; revise one of them", core.ErrLimit, maxInSpace)
 	case skill.Name == "":
 		skill, err = Skill{Name: d.Name, Source: Space, Origin: e.origin, Created: e.tx.Now().UTC()}, nil
 	case err == nil:
@@ -122,11 +122,11 @@ func (e editor) save(d Draft) (Skill, error) {
 		return Skill{}, err
 	case text.Description == "" || text.Body == "":
 		return Skill{}, fmt.Errorf("%w: a new skill needs a description and a body", core.ErrInvalid)
-	case utf8.RuneCountInString(text.Description) > MaxDescription || len(text.Body) > MaxBodyBytes:
-		return Skill{}, fmt.Errorf("%w: a description may have %d characters, and a body %d KiB", core.ErrLimit, MaxDescription, MaxBodyBytes>>10)
+	case utf8.RuneCountInString(text.Description) > maxDescription || len(text.Body) > maxBodyBytes:
+		return Skill{}, fmt.Errorf("%w: a description may have %d characters, and a body %d KiB", core.ErrLimit, maxDescription, maxBodyBytes>>10)
 	case text == old:
-	case skill.Version == MaxVersions:
-		return Skill{}, fmt.Errorf("%w: a skill may have %d versions; save it under another name", core.ErrLimit, MaxVersions)
+	case skill.Version == maxVersions:
+		return Skill{}, fmt.Errorf("%w: a skill may have %d versions; save it under another name", core.ErrLimit, maxVersions)
 	default:
 		skill.Version++
 		key := versionKey(skill.Name, skill.Version)

@@ -174,7 +174,7 @@ func seedSleepers(ctx context.Context, e *durable.Engine, sleepers int) error {
 func checkSleepers(ctx context.Context, e *durable.Engine, expected int) error {
 	return e.View(ctx, func(tx *durable.Tx) error {
 		asleep := 0
-		for _, task := range tx.Tasks(durable.TaskQuery{}) {
+		for _, task := range tx.Tasks(durable.TaskPage{}) {
 			if task.Status == durable.Waiting && time.Until(task.Until) > time.Hour {
 				asleep++
 			}

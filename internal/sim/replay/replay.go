@@ -136,7 +136,7 @@ func (p *player) step(ctx context.Context) error {
 		_, err := conv.Fork(ctx, "fork "+p.text(), 0)
 		return err
 	case "erase":
-		_, err := conv.Delete(ctx)
+		_, err := conv.Erase(ctx)
 		return err
 	case "compact":
 		return conv.Compact(ctx, "")

@@ -11,7 +11,10 @@ import (
 
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/friend"
 )
+
+var internals = durable.Internals(friend.Key{})
 
 // A job sleeps, takes steps, calls a URL, and then counts itself as finished.
 type plan struct {
@@ -86,7 +89,7 @@ func work(ctx context.Context, e *durable.Engine, r request, name string) error 
 }
 
 func watch(ctx context.Context, e *durable.Engine, timeout <-chan time.Time, goOn func(count int) bool) (count int, err error) {
-	w := durable.NewWatcher()
+	w := internals.NewWatcher()
 	defer w.Stop()
 	expired := make(chan struct{})
 	go func() {

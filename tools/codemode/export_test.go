@@ -1,0 +1,6 @@
+package codemode
+
+const (
+	MaxCalls = maxCalls
+	ToolName = toolName
+)

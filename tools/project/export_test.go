@@ -1,0 +1,5 @@
+package project
+
+const (
+	MaxBytes = maxBytes
+)

@@ -1,0 +1,8 @@
+package skills
+
+const (
+	DefaultStaleAfter = defaultStaleAfter
+	MaxBodyBytes      = maxBodyBytes
+	MaxPerFolder      = maxPerFolder
+	MaxPromptBytes    = maxPromptBytes
+)
