@@ -15,8 +15,8 @@ import (
 	"github.com/perdure/perdure/api"
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/internal/harness"
-	"github.com/perdure/perdure/storage/memory"
 	"github.com/perdure/perdure/tools"
 )
 
@@ -35,7 +35,7 @@ func TestAnApplicationsAuthorizerAndObserverReplaceTheDefaults(t *testing.T) {
 		return nil
 	})
 	h := harness.New(app.definition, func(string) string { return "" })
-	space, err := h.Open(t.Context(), harness.Platform{Space: "s", Store: memory.New()})
+	space, err := h.Open(t.Context(), harness.Platform{Space: "s", Store: checktest.Memory(t)})
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, space.Close()) }()
 	server := fetch.Local(h.Server(api.Config{Open: func(context.Context, string) (*core.Space, func(), error) { return space, func() {}, nil }}))

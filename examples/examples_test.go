@@ -20,6 +20,8 @@ import (
 
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/checktest"
+	"github.com/perdure/perdure/internal/cli/local"
 	"github.com/perdure/perdure/internal/hosttest"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/model/scripted/chatserver"
@@ -32,7 +34,9 @@ func program(t *testing.T, example string) string {
 }
 
 func variables(t *testing.T) map[string]string {
-	return map[string]string{"PATH": os.Getenv("PATH"), "PERDURE_HOME": t.TempDir(), "PERDURE_MODEL": "scripted/test", "PERDURE_TOKEN": "a-token-for-the-examples"}
+	home := t.TempDir()
+	t.Cleanup(func() { checktest.Folder(t, local.Home(home).Spaces()) })
+	return map[string]string{"PATH": os.Getenv("PATH"), "PERDURE_HOME": home, "PERDURE_MODEL": "scripted/test", "PERDURE_TOKEN": "a-token-for-the-examples"}
 }
 
 func run(t *testing.T, example, dir string, args ...string) string {
@@ -108,6 +112,7 @@ var forecast = []scripted.Step{scripted.Call("weather", `{"city":"Oslo"}`), scri
 func TestWeatherRunsNativelyAndInADurableObject(t *testing.T) {
 	assert.Equal(t, "sunny in Oslo\n", run(t, "weather", t.TempDir(), "run", scripted.Script(forecast...)))
 	s := server{hosttest.New(t, hosttest.Config{Kind: hosttest.Object, Module: hosttest.Module(t, "./examples/weather"), Vars: variables(t)}), t}
+	checktest.Served(t, s.URL+"/v1/spaces/s", s.Vars["PERDURE_TOKEN"])
 	assert.Equal(t, "sunny in Oslo", s.until(s.send("c", "1", forecast...), "done").Get("answer").Str)
 }
 
@@ -173,6 +178,7 @@ func TestAToolInAModuleMakesHTTPCallsWithFetchAndWithAClient(t *testing.T) {
 	module := hosttest.Module(t, "./examples/testdata/sdk")
 	for _, kind := range []hosttest.Kind{hosttest.Object, hosttest.Node} {
 		s := server{hosttest.New(t, hosttest.Config{Kind: kind, Module: module, Vars: variables(t)}), t}
+		checktest.Served(t, s.URL+"/v1/spaces/s", s.Vars["PERDURE_TOKEN"])
 		sub := s.send("c", "1", scripted.Call("post", map[string]string{"url": service.URL}), scripted.Echo())
 		assert.Equal(t, "POST /fetch one; 201 Created PUT /client two", s.until(sub, "done").Get("answer").Str, kind)
 	}

@@ -19,9 +19,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/model/scripted"
-	"github.com/perdure/perdure/storage/memory"
 	"github.com/perdure/perdure/telemetry"
 )
 
@@ -39,7 +39,7 @@ func TestARunIsTracedAcrossARestartWithoutItsText(t *testing.T) {
 		answer := scripted.Step{Text: "PRIVATE answer", Usage: model.Usage{Input: 70, Output: 7}}
 		m := scripted.New(scripted.Call("lookup", `{"who":"PRIVATE"}`), answer.AfterFailing(1, &model.Error{Kind: model.Retry, Message: "PRIVATE echo"}))
 		var logs bytes.Buffer
-		data := memory.New()
+		data := checktest.Memory(t)
 		open := func() *core.Space {
 			space, err := core.Open(t.Context(), core.Config{
 				Agent: core.Agent{Tools: []core.Tool{lookup}}, Store: data.Reopen(), Models: core.OneModel(m), Observer: observer,

@@ -75,10 +75,9 @@ func (u user) onAnotherMachine() user {
 				continue
 			}
 			u.awaitNoProcess(space)
-			store, err := sqlite.Open(u.home.Store(space), sqlite.Options{})
-			require.NoError(u.t, err)
-			checktest.Store(u.t, store)
-			_ = store.Close()
+		}
+		if !u.t.Failed() {
+			checktest.Folder(u.t, u.home.Spaces())
 		}
 	})
 	return u.with("PERDURE_HOME=" + string(u.home))

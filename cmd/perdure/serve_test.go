@@ -176,4 +176,5 @@ func TestTheSameCommandsDriveAWorker(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(logs.exits(0).out, "✓ ask_user"), "the watch went on after the restart")
 	assert.Equal(t, "the blue\n", remote.ok("resume", "work"))
 	assert.Contains(t, remote.ok("doctor"), "✓ server")
+	assert.Contains(t, remote.ok("check"), "intact")
 }

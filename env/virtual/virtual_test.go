@@ -11,8 +11,8 @@ import (
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/env/envtest"
 	"github.com/perdure/perdure/env/virtual"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/storage"
-	"github.com/perdure/perdure/storage/memory"
 	"github.com/perdure/perdure/storage/storagetest"
 )
 
@@ -33,7 +33,7 @@ func do(t *testing.T, e env.Env, seq int64, args env.Args) (env.Result, error) {
 
 func TestConformance(t *testing.T) {
 	envtest.Run(t.Context(), t, false, func(t *testing.T) env.Env {
-		e, _ := open(t, memory.New())
+		e, _ := open(t, checktest.Memory(t))
 		return e
 	})
 }
@@ -41,7 +41,7 @@ func TestConformance(t *testing.T) {
 // The host dies just before or just after an edit's commit, and the restarted harness asks again.
 func TestAnEditLandsOnceAcrossACrash(t *testing.T) {
 	for _, fault := range []storagetest.Fault{storagetest.CrashBefore, storagetest.CrashAfter} {
-		store := memory.New()
+		store := checktest.Memory(t)
 		faulty := storagetest.NewFaulty(store, nil)
 		e, engine := open(t, faulty)
 		_, err := do(t, e, 1, env.Write{Path: "/workspace/f", Content: "end"})
@@ -63,7 +63,7 @@ func TestAnEditLandsOnceAcrossACrash(t *testing.T) {
 }
 
 func TestAFileOverTheLimitLeavesNothing(t *testing.T) {
-	e, _ := open(t, memory.New())
+	e, _ := open(t, checktest.Memory(t))
 	result, err := do(t, e, 1, env.Write{Path: "d/f", Content: strings.Repeat("x", 4<<20+1)})
 	require.NoError(t, err)
 	require.True(t, result.Failed)

@@ -17,10 +17,10 @@ import (
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/runner"
-	"github.com/perdure/perdure/storage/memory"
 	"github.com/perdure/perdure/tools"
 )
 
@@ -33,7 +33,7 @@ func define(agent core.Agent) harness.Definition {
 }
 
 func open(t *testing.T, h *harness.Harness) *core.Space {
-	space, err := h.Open(t.Context(), harness.Platform{Space: "acme", Store: memory.New(), HTTP: nethttp.NewClient(nethttp.Options{})})
+	space, err := h.Open(t.Context(), harness.Platform{Space: "acme", Store: checktest.Memory(t), HTTP: nethttp.NewClient(nethttp.Options{})})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, space.Close()) })
 	return space
@@ -80,7 +80,7 @@ func TestABadSettingIsNamedToCallersWithTheTokenAndLeaksNoSecret(t *testing.T) {
 		v["PERDURE_TOKEN"] = secret
 		h := harness.New(define(core.Agent{}), v.get)
 		server := h.Server(api.Config{Open: func(ctx context.Context, name string) (*core.Space, func(), error) {
-			space, err := h.Open(ctx, harness.Platform{Space: name, Store: memory.New()})
+			space, err := h.Open(ctx, harness.Platform{Space: name, Store: checktest.Memory(t)})
 			return space, func() { _ = space.Close() }, err
 		}})
 		_, body := request(t, server, "GET", "http://localhost/v1/spaces/acme", "", fetch.Header{"authorization": "Bearer " + secret})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/storage/sqlite"
 )
@@ -37,6 +38,7 @@ func openSpace(t *testing.T, agent core.Agent) (context.Context, *core.Conversat
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, space.Close()) })
+	checktest.Space(t, space)
 	return ctx, space.Conversation("live")
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/internal/sqlitefile"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/storage"
@@ -33,6 +34,7 @@ func d1Rig(tb testing.TB) (r *rig, queries func() int) {
 	r.shared = true
 	tb.Cleanup(func() {
 		r.close()
+		checktest.Store(tb, r.store())
 		require.NoError(tb, file.Close())
 	})
 	return r, func() int { return plenty - store.QueriesLeft() }

@@ -22,8 +22,8 @@ import (
 	"github.com/perdure/perdure/env/remote"
 	"github.com/perdure/perdure/env/virtual"
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/storage"
-	"github.com/perdure/perdure/storage/memory"
 )
 
 // TestMain makes the default a fixed set of histories. Flags on the command line still win.
@@ -143,7 +143,7 @@ func TestTheSimulatedRunnerMeetsTheContract(t *testing.T) {
 		if c.Shell {
 			continue
 		}
-		engine, err := durable.Open(t.Context(), memory.New(), durable.Options{})
+		engine, err := durable.Open(t.Context(), checktest.Memory(t), durable.Options{})
 		require.NoError(t, err)
 		files := virtual.New(engine)
 		info, err := files.Info(t.Context())

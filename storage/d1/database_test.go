@@ -32,9 +32,13 @@ type database struct {
 }
 
 func newDatabase(t *testing.T, cursorless bool) *database {
-	file, err := sqlitefile.New(filepath.Join(t.TempDir(), "d1.db"))
+	path := filepath.Join(t.TempDir(), "d1.db")
+	file, err := sqlitefile.New(path)
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, file.Close()) })
+	t.Cleanup(func() {
+		require.NoError(t, file.Close())
+		checkFile(t, path)
+	})
 	file.Confine = func(c *sqlite3.Conn) error {
 		c.Limit(sqlite3.LIMIT_LENGTH, 2_000_000)
 		c.Limit(sqlite3.LIMIT_SQL_LENGTH, 100_000)
@@ -50,6 +54,18 @@ func newDatabase(t *testing.T, cursorless bool) *database {
 			}))
 	}
 	return &database{file: file, cursorless: cursorless}
+}
+
+// checkFile has a connection of its own, since Cloudflare allows no PRAGMA.
+func checkFile(t *testing.T, path string) {
+	conn, err := sqlite3.Open(path)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, conn.Close()) }()
+	check, _, err := conn.Prepare("PRAGMA integrity_check")
+	require.NoError(t, err)
+	defer func() { require.NoError(t, check.Close()) }()
+	require.True(t, check.Step(), check.Err())
+	require.Equal(t, "ok", check.ColumnText(0))
 }
 
 func (d *database) Exec(ctx context.Context, q *d1.Query) ([][]byte, error) {

@@ -163,6 +163,7 @@ func TestFullStoreLosesNothingAndCarriesOn(t *testing.T) {
 	pragma(t, file, "max_page_count=100000")
 	require.NoError(t, s.Commit(ctx, head.Epoch, more))
 	require.Equal(t, 1000, count())
+	require.Equal(t, "ok", pragma(t, file, "integrity_check"))
 }
 
 // A conversation is erased after its rows were rewritten and moved about among others. Its text

@@ -25,7 +25,7 @@ type history struct {
 func (t *trial) history(seed uint64, steps int) {
 	h := &history{trial: t, random: rand.New(rand.NewPCG(seed, 0)), rows: map[string][]byte{}}
 	raw := t.open()
-	h.stores = [2]storage.Store{storage.Split(raw), storage.Split(t.open())}
+	h.stores = [2]storage.Store{t.split(raw), t.split(t.open())}
 	h.owner, h.claims = t.claim(h.stores[0], "owner 1"), 1
 	actions := []func(){h.write, h.write, h.write, h.get, h.scan, h.scan, h.post, h.handOver, h.writeStale}
 	for step := range steps {

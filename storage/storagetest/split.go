@@ -11,17 +11,17 @@ func large(first string) string { return first + strings.Repeat("日😀", 300_0
 
 func splitValues(t *trial) {
 	raw := t.open()
-	o := t.claim(storage.Split(raw), "first")
+	o := t.claim(t.split(raw), "first")
 	rows := rowsOf("a", "small", "b", large("b"), "b!", "\x01 like a stub", "c", large("cc"), "d", "\x01")
 	t.commit(o, storage.Batch{Puts: rows})
-	reader := storage.Split(t.open())
+	reader := t.split(t.open())
 	t.contains(reader, rows)
 	t.commit(o, storage.Batch{Puts: rowsOf("b", strings.Repeat("x", storage.MaxValue+1))})
 	t.holds(reader, "b", []byte(strings.Repeat("x", storage.MaxValue+1)))
 	t.release(o)
 
 	// The next owner has read none of them, and must still find their pieces.
-	next := t.claim(storage.Split(t.open()), "next")
+	next := t.claim(t.split(t.open()), "next")
 	t.commit(next, storage.Batch{Clears: []storage.Range{{Start: "b!", End: "c"}}, Deletes: []string{"d"}, Puts: rowsOf("b", "small")})
 	t.holds(reader, "c", []byte(large("cc")))
 	t.commit(next, storage.Batch{Clears: []storage.Range{storage.Prefix("c")}})
@@ -30,10 +30,10 @@ func splitValues(t *trial) {
 
 func splitInbox(t *trial) {
 	raw := t.open()
-	poster := storage.Split(raw)
+	poster := t.split(raw)
 	t.gives(poster.Post(t.ctx, "m", []byte(large("first"))), nil, "a large post")
 	t.gives(poster.Post(t.ctx, "m", []byte(large("second"))), nil, "a large post again")
-	o := t.claim(storage.Split(t.open()), "owner")
+	o := t.claim(t.split(t.open()), "owner")
 	t.contains(o, rowsOf(storage.Inbox+"m", large("first")))
 	t.commit(o, storage.Batch{Deletes: []string{storage.Inbox + "m"}})
 	t.contains(raw, nil)

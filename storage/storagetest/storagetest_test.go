@@ -75,3 +75,15 @@ func TestFaultsLandAsNamed(t *testing.T) {
 		require.Equal(t, want.afterClaim, landed(), "fault %d", fault)
 	}
 }
+
+type failsItsCheck struct{ storage.Store }
+
+func (failsItsCheck) Check(context.Context) error { return storage.ErrDamaged }
+
+func TestEveryCaseEndsWithTheBackEndsOwnCheck(t *testing.T) {
+	for _, c := range storagetest.Cases() {
+		s := memory.New()
+		backend := storagetest.Backend{Exclusive: true, Open: func() (storage.Store, error) { return failsItsCheck{s.Reopen()}, nil }}
+		require.ErrorContains(t, c.Check(t.Context(), backend), "the back end's own check", c.Name)
+	}
+}

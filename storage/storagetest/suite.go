@@ -72,6 +72,7 @@ func (c Case) Check(ctx context.Context, b Backend) (err error) {
 		}
 	}()
 	c.run(t)
+	t.intact()
 	return nil
 }
 
@@ -103,6 +104,8 @@ type trial struct {
 	handles []storage.Store
 	// where is put before each message, to place a step in a long history.
 	where string
+	// splits says that the case writes through [storage.Split]. Otherwise a value may only look like a stub.
+	splits bool
 }
 
 func (t *trial) expect(ok bool, format string, args ...any) {
@@ -121,6 +124,11 @@ func (t *trial) open() storage.Store {
 	t.gives(err, nil, "opening")
 	t.handles = append(t.handles, s)
 	return s
+}
+
+func (t *trial) split(s storage.Store) storage.Store {
+	t.splits = true
+	return storage.Split(s)
 }
 
 // owner is a handle with the epoch of its claim.

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/internal/hosttest"
 	"github.com/perdure/perdure/internal/sim/replay"
 	"github.com/perdure/perdure/storage"
@@ -87,8 +87,15 @@ func (s server) play(seed int) string {
 	s.Helper()
 	name := fmt.Sprint("seed", seed)
 	s.ok("POST", name+"/extensions/replay/play", fmt.Sprint(seed))
-	assert.JSONEq(s.T, `{"problems":[]}`, s.ok("GET", name+"/check", ""))
+	s.intact(name)
 	return s.ok("GET", name+"/archive", "")
+}
+
+func (s server) intact(names ...string) {
+	s.Helper()
+	for _, name := range names {
+		assert.JSONEq(s.T, `{"problems":[]}`, s.ok("GET", name+"/check", ""), name)
+	}
 }
 
 func (s server) same(want, got string) {
@@ -104,8 +111,9 @@ func (s server) same(want, got string) {
 
 func TestOneHistoryGivesOneArchiveInMemoryAndSQLite(t *testing.T) {
 	dir := t.TempDir()
+	t.Cleanup(func() { checktest.Folder(t, dir) })
 	reference, file := inMemory(t), native(t, func(name string) storage.Store {
-		store, err := sqlite.Open(filepath.Join(dir, name), sqlite.Options{Relaxed: true})
+		store, err := sqlite.Open(sqlite.PathIn(dir, name), sqlite.Options{Relaxed: true})
 		require.NoError(t, err)
 		return store
 	})
@@ -156,6 +164,7 @@ func TestEveryHostGivesTheSameArchiveAndMovesIt(t *testing.T) {
 			status, _ = s.do("PUT", "copy/archive", want+strings.Repeat(" ", 16<<20))
 			assert.Equal(t, 409, status, "a long upload hears why it is refused")
 			s.same(reference.ok("GET", "copy/archive", ""), s.ok("GET", "copy/archive", ""))
+			s.intact("seed0", "again", "copy")
 		})
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/fetch"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/internal/wasmbuild"
 	"github.com/perdure/perdure/wasm/host"
 )
@@ -55,6 +56,7 @@ func (s suite) open(t testing.TB, o host.Options) client {
 	}
 	if o.Dir == "" {
 		o.Dir = t.TempDir()
+		t.Cleanup(func() { checktest.Folder(t, o.Dir) })
 	}
 	o.CacheDir, o.MaxMemory, o.Vars = s.cache, 96<<20, map[string]string{"PERDURE_TOKEN": "master"}
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))

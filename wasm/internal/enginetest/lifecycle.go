@@ -87,7 +87,9 @@ func (s suite) resuming(t *testing.T) {
 	service.called(t)
 	require.NoError(t, first.Close())
 	first.fails("A/who", 503, "shutting down")
-	require.NoError(t, os.WriteFile(filepath.Join(first.options.Dir, "0.db"), bytes.Repeat([]byte("notes "), 100), 0o600))
+	damaged := filepath.Join(first.options.Dir, "0.db")
+	require.NoError(t, os.WriteFile(damaged, bytes.Repeat([]byte("notes "), 100), 0o600))
+	t.Cleanup(func() { require.NoError(t, os.Remove(damaged)) }) // before the folder is checked
 
 	second := s.open(t, first.options)
 	require.ErrorIs(t, second.Resume(t.Context()), storage.ErrDamaged)

@@ -102,7 +102,7 @@ func (s suite) streaming(t *testing.T) {
 }
 
 func (s suite) storageContract(t *testing.T) {
-	c := s.open(t, host.Options{})
+	c := s.open(t, host.Options{Dir: t.TempDir()}) // its stores hold no spaces, and each case checks its own
 	for i, sample := range storagetest.Cases() {
 		require.Equal(t, answer{200, "met"}, c.send(fmt.Sprint("case", i, "/storage?n=", i), nil), sample.Name)
 	}

@@ -25,7 +25,9 @@ func main() {}
 
 func init() {
 	host.Register(func(g *host.Guest, s host.Settings) host.App {
+		var opened storage.Store
 		space := hosted.New(g, s, func(ctx context.Context, store storage.Store, o durable.Options) (*durable.Engine, *durable.Engine, error) {
+			opened = store
 			e, err := durable.Open(ctx, store, o)
 			return e, e, err
 		})
@@ -37,6 +39,9 @@ func init() {
 			engine, err := space.Get(ctx)
 			if err == nil {
 				err = check(ctx, g, s, engine, req)
+			}
+			if err == nil {
+				err = durable.Check(ctx, opened) // the case has ended, so nothing writes
 			}
 			_, _ = fmt.Fprint(w, err)
 		}))
