@@ -20,7 +20,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/env"
-	"github.com/perdure/perdure/internal/toolrig"
+	"github.com/perdure/perdure/internal/exttest"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/runner"
@@ -61,7 +61,7 @@ func script(code string) scripted.Step {
 	return scripted.Call(codemode.ToolName, map[string]string{"code": code})
 }
 
-func run(r *toolrig.Rig, code string) model.Message { return r.Finish(r.Start(script(code))) }
+func run(r *exttest.Rig, code string) model.Message { return r.Finish(r.Start(script(code))) }
 
 func TestOnlyTheOutputEntersTheContext(t *testing.T) {
 	big := core.NewTool("big", "", func(context.Context, *core.Call, struct{}) (string, error) {
@@ -73,19 +73,19 @@ func TestOnlyTheOutputEntersTheContext(t *testing.T) {
 	agent := agentWith(big, rows)
 	agent.Approvals = []core.Rule{{Tool: "bash", Action: core.Allow}}
 	for _, level := range []string{"auto", "reduced", "none"} {
-		r := toolrig.New(t, toolrig.Runner(t, &runner.Config{Sandbox: level}), agent)
+		r := exttest.Scripted(t, exttest.Runner(t, &runner.Config{Sandbox: level}), agent)
 		result := run(r, `
 			await Promise.all([1, 2, 3].map((n) => tools.write({path: n + ".txt", content: "é".repeat(n)})));
 			console.log(await tools.bash({command: "cat *.txt"}), (await tools.big()).length);
 			return {sum: (await tools.rows()).rows.reduce((a, b) => a + b)} // a comment at the end`)
 		assert.Equal(t, "éééééé 2000000\n{\"sum\":7}", result.Text, level)
-		assert.Len(t, r.Request().Messages, 3)
-		assert.NotContains(t, r.Stored(), "hay", "the calls' results go when the script has its own")
+		assert.Len(t, r.LastRequest().Messages, 3)
+		assert.NotContains(t, r.Stored(""), "hay", "the calls' results go when the script has its own")
 	}
 }
 
 func TestFailuresAreExplained(t *testing.T) {
-	r := toolrig.New(t, toolrig.Runner(t, &runner.Config{}), agentWith())
+	r := exttest.Scripted(t, exttest.Runner(t, &runner.Config{}), agentWith())
 	for code, want := range map[string]string{
 		"console.log('before')\nnull.x":       "^before\nThe script failed: TypeError.*line 2",
 		"const = 1":                           "SyntaxError",
@@ -108,13 +108,13 @@ func TestFailuresAreExplained(t *testing.T) {
 	}
 	caught := run(r, "try { await tools.read({path: 'absent'}) } catch (e) { return 'caught' }")
 	assert.Equal(t, []any{false, "caught"}, []any{caught.Failed, caught.Text})
-	assert.Contains(t, run(toolrig.New(t, nil, agentWith()), "return 1").Text, "PERDURE_RUNNER_URL")
+	assert.Contains(t, run(exttest.Scripted(t, nil, agentWith()), "return 1").Text, "PERDURE_RUNNER_URL")
 }
 
 func TestTimeAndMemoryAreBounded(t *testing.T) {
-	r := toolrig.New(t, toolrig.Runner(t, &runner.Config{Limits: runner.Limits{ScriptTime: 500 * time.Millisecond}}), agentWith())
+	r := exttest.Scripted(t, exttest.Runner(t, &runner.Config{Limits: runner.Limits{ScriptTime: 500 * time.Millisecond}}), agentWith())
 	assert.Contains(t, run(r, "for (;;) {}").Text, "longer than the limit of 500ms")
-	r = toolrig.New(t, toolrig.Runner(t, &runner.Config{Limits: runner.Limits{ScriptMemory: 64 << 20}}), agentWith())
+	r = exttest.Scripted(t, exttest.Runner(t, &runner.Config{Limits: runner.Limits{ScriptMemory: 64 << 20}}), agentWith())
 	for _, code := range []string{"for (const a = [];;) a.push(new Uint8Array(1e6))", "new Uint8Array(2e9).fill(1)"} {
 		assert.Contains(t, run(r, code).Text, "more memory than the limit of 64 MiB", code)
 	}
@@ -131,7 +131,7 @@ func TestCallsPassHooksAndRules(t *testing.T) {
 		}
 		return nil
 	}
-	result := run(toolrig.New(t, toolrig.Runner(t, &runner.Config{}), agent), `
+	result := run(exttest.Scripted(t, exttest.Runner(t, &runner.Config{}), agent), `
 		const all = await Promise.allSettled([tools.forbidden({text: "a"}), tools.note({text: "rude"}), tools.note({text: "kind"})]);
 		return all.map((r) => r.value ?? r.reason.message).join("; ")`)
 	assert.Equal(t, "forbidden failed: the call was not run: a rule denies it; note failed: be polite; kind", result.Text)
@@ -166,17 +166,17 @@ func TestAScriptReplaysAfterAnApprovalWithTheSameClockAndSeed(t *testing.T) {
 	guarded := n.tool("guarded")
 	guarded.Ask = true
 	config := &runner.Config{}
-	first := &counting{Env: toolrig.Runner(t, config)}
-	r := toolrig.New(t, first, agentWith(n.tool("note"), guarded))
+	first := &counting{Env: exttest.Runner(t, config)}
+	r := exttest.Scripted(t, first, agentWith(n.tool("note"), guarded))
 	id := r.Start(script(`const text = Math.random() + " " + new Date().toISOString();
 		console.log(await tools.note({text})); await tools.guarded({text}); return text`))
 	var questions []core.Question
 	r.Eventually("it asks, and lets its process go", func() bool {
-		questions, _ = r.Space.Questions(t.Context())
+		questions, _ = r.Questions(t.Context())
 		return len(questions) == 1 && first.stops.Load() == 1
 	})
-	r.Restart(func() { r.Env = toolrig.Runner(t, config) })
-	require.NoError(t, r.Space.Answer(t.Context(), questions[0].ID, core.Answer{Approve: true}))
+	r.Restart(func() { r.Config.Env = exttest.Always(exttest.Runner(t, config)) })
+	require.NoError(t, r.Answer(t.Context(), questions[0].ID, core.Answer{Approve: true}))
 	result, noted := r.Finish(id), n.all()[0]
 	assert.Equal(t, []string{noted, noted}, n.all())
 	assert.Equal(t, noted+"\n"+noted, result.Text)
@@ -185,7 +185,7 @@ func TestAScriptReplaysAfterAnApprovalWithTheSameClockAndSeed(t *testing.T) {
 
 func TestACrashInTheMiddleRunsNoCommandTwice(t *testing.T) {
 	config := &runner.Config{}
-	r := toolrig.New(t, toolrig.Runner(t, config), agentWith())
+	r := exttest.Scripted(t, exttest.Runner(t, config), agentWith())
 	id := r.Start(script(`await tools.bash({command: "printf a >> log"});
 		await tools.bash({command: "printf b >> log; until [ -e go ]; do sleep 0.01; done"});
 		return tools.bash({command: "printf c >> log; cat log"})`))
@@ -201,13 +201,13 @@ func TestACrashInTheMiddleRunsNoCommandTwice(t *testing.T) {
 func TestAScriptThatTheRunnerLosesIsReplayed(t *testing.T) {
 	var n notes
 	config := &runner.Config{}
-	first := toolrig.Runner(t, config)
+	first := exttest.Runner(t, config)
 	environment := &counting{Env: first}
 	replace := core.NewTool("replace", "", func(context.Context, *core.Call, struct{}) (string, error) {
-		environment.Env = toolrig.Runner(t, config)
+		environment.Env = exttest.Runner(t, config)
 		return "", first.Close()
 	})
-	r := toolrig.New(t, environment, agentWith(n.tool("note"), replace))
+	r := exttest.Scripted(t, environment, agentWith(n.tool("note"), replace))
 	assert.Equal(t, "b", run(r, `await tools.note({text: "a"}); await tools.replace(); return tools.note({text: "b"})`).Text)
 	assert.Equal(t, []string{"a", "b"}, n.all())
 	assert.EqualValues(t, 2, environment.starts.Load())
@@ -215,8 +215,8 @@ func TestAScriptThatTheRunnerLosesIsReplayed(t *testing.T) {
 
 func TestEachCallIsOneStepUpToTheLimit(t *testing.T) {
 	var n notes
-	environment := &counting{Env: toolrig.Runner(t, &runner.Config{})}
-	r := toolrig.New(t, environment, agentWith(n.tool("note")))
+	environment := &counting{Env: exttest.Runner(t, &runner.Config{})}
+	r := exttest.Scripted(t, environment, agentWith(n.tool("note")))
 	assert.Contains(t, run(r, `for (;;) await tools.note({text: "again"})`).Text, "at most 5000 calls")
 	assert.Len(t, n.all(), codemode.MaxCalls)
 	assert.Equal(t, []int32{1, codemode.MaxCalls}, []int32{environment.starts.Load(), environment.steps.Load()})
@@ -225,7 +225,7 @@ func TestEachCallIsOneStepUpToTheLimit(t *testing.T) {
 func BenchmarkScript(b *testing.B) {
 	for _, calls := range []int{0, 100, 1000, 5000} {
 		b.Run(fmt.Sprint(calls), func(b *testing.B) {
-			r := toolrig.New(b, toolrig.Runner(b, &runner.Config{}), agentWith(new(notes).tool("note")))
+			r := exttest.Scripted(b, exttest.Runner(b, &runner.Config{}), agentWith(new(notes).tool("note")))
 			for b.Loop() {
 				require.False(b, run(r, fmt.Sprintf(`for (let i = 0; i < %d; i++) await tools.note({text: "n" + i})`, calls)).Failed)
 			}

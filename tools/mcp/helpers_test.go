@@ -19,7 +19,7 @@ import (
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/fetch/nethttp"
-	"github.com/perdure/perdure/internal/toolrig"
+	"github.com/perdure/perdure/internal/exttest"
 	"github.com/perdure/perdure/tools/mcp"
 )
 
@@ -110,10 +110,10 @@ func inBothEras(t *testing.T, test func(t *testing.T, revision string)) {
 
 func one(s mcp.Server) mcp.Options { return mcp.Options{Servers: map[string]mcp.Server{"s": s}} }
 
-func newRig(t *testing.T, environment env.Env, opts mcp.Options) *toolrig.Rig {
+func newRig(t *testing.T, environment env.Env, opts mcp.Options) *exttest.Rig {
 	x, err := mcp.Extension(opts)
 	require.NoError(t, err)
-	return toolrig.New(t, environment, core.Agent{Extensions: []core.Extension{x}})
+	return exttest.Scripted(t, environment, core.Agent{Extensions: []core.Extension{x}})
 }
 
 func inspect(t *testing.T, environment env.Env, opts mcp.Options) []mcp.Status {
@@ -121,20 +121,20 @@ func inspect(t *testing.T, environment env.Env, opts mcp.Options) []mcp.Status {
 }
 
 // checkFixture uses the tools of newServer as a model would.
-func checkFixture(t *testing.T, r *toolrig.Rig, status mcp.Status, revision string) {
+func checkFixture(t *testing.T, r *exttest.Rig, status mcp.Status, revision string) {
 	require.Empty(t, status.Problem)
 	require.Equal(t, []any{revision, "fixture 7"}, []any{status.Protocol, status.Server})
-	require.Equal(t, "héllo\n世界", r.Call("mcp__s__echo", args{"text": "héllo\n世界"}).Text)
-	require.Contains(t, r.Request().Instructions, "Prefer echo.")
-	require.Equal(t, "pixels", string(r.Call("mcp__s__picture", args{}).Images[0].Data))
+	require.Equal(t, "héllo\n世界", r.Use("mcp__s__echo", args{"text": "héllo\n世界"}).Text)
+	require.Contains(t, r.LastRequest().Instructions, "Prefer echo.")
+	require.Equal(t, "pixels", string(r.Use("mcp__s__picture", args{}).Images[0].Data))
 	last := status.Tools[len(status.Tools)-1]
 	require.Equal(t, "weather.today", last.Original)
-	structured := r.Call(last.Name, args{})
+	structured := r.Use(last.Name, args{})
 	require.JSONEq(t, `{"degrees":21}`, structured.Text)
 	require.JSONEq(t, `{"structured":{"degrees":21}}`, string(structured.Details))
-	refused := r.Call("mcp__s__refuse", args{})
+	refused := r.Use("mcp__s__refuse", args{})
 	require.Equal(t, []any{true, "not today"}, []any{refused.Failed, refused.Text})
-	r.Call("mcp__s__grow", args{})
-	require.True(t, r.Request().Offers("mcp__s__grown"))
-	require.False(t, r.Request().Offers("mcp__s__refuse"))
+	r.Use("mcp__s__grow", args{})
+	require.True(t, r.LastRequest().Offers("mcp__s__grown"))
+	require.False(t, r.LastRequest().Offers("mcp__s__refuse"))
 }

@@ -37,7 +37,7 @@ func TestAServerThatRestartsEvenInAnotherEraIsFoundAgain(t *testing.T) {
 	r := newRig(t, nil, one(mcp.Server{URL: site.URL}))
 	for _, revision := range []string{legacy, legacy, modern, legacy} {
 		site.swap(handlerOf(newServer(revision), revision))
-		assert.Equal(t, revision, r.Call("mcp__s__echo", args{"text": revision}).Text)
+		assert.Equal(t, revision, r.Use("mcp__s__echo", args{"text": revision}).Text)
 	}
 }
 
@@ -86,7 +86,7 @@ func TestACallThatIsCutOffIsRepeatedOnlyIfSafe(t *testing.T) {
 func TestACallThatTimesOutIsCancelledAtTheServer(t *testing.T) {
 	site, _, cancelled := slowSite(t, legacy)
 	r := newRig(t, nil, one(mcp.Server{URL: site.URL, Timeout: 1}))
-	assert.Contains(t, r.Call("mcp__s__pay", args{}).Text, "timed out after 1s")
+	assert.Contains(t, r.Use("mcp__s__pay", args{}).Text, "timed out after 1s")
 	r.Eventually("the server is told", func() bool { return cancelled.Load() == 1 })
 }
 
@@ -101,43 +101,43 @@ func TestDeadServersAreReportedAndWaitedForOnce(t *testing.T) {
 		"program": {Command: "true"},
 		"s":       {URL: newSite(t, handlerOf(newServer(modern), modern)).URL},
 	}})
-	assert.Equal(t, "up", r.Call("mcp__s__echo", args{"text": "up"}).Text)
-	for _, text := range []string{r.Request().Instructions, r.Logged()} {
+	assert.Equal(t, "up", r.Use("mcp__s__echo", args{"text": "up"}).Text)
+	for _, text := range []string{r.LastRequest().Instructions, r.Logged()} {
 		assert.Contains(t, text, "did not answer within 500ms")
 		assert.Contains(t, text, "Streamable HTTP endpoint")
 		assert.Contains(t, text, "PERDURE_RUNNER_URL")
 	}
 	asked := silent.requests.Load()
 	r.Restart()
-	r.Call("mcp__s__echo", args{})
+	r.Use("mcp__s__echo", args{})
 	assert.Equal(t, asked, silent.requests.Load(), "not even a new host waits for it again so soon")
 
 	silent.swap(handlerOf(newServer(modern), modern))
-	answer, err := r.Space.Request(t.Context(), "mcp", "servers", nil)
+	answer, err := r.Request(t.Context(), "mcp", "servers", nil)
 	require.NoError(t, err)
 	text, _ := json.Marshal(answer)
 	assert.Contains(t, string(text), `"name":"mcp__silent__echo"`)
-	assert.Equal(t, "back", r.Call("mcp__silent__echo", args{"text": "back"}).Text)
+	assert.Equal(t, "back", r.Use("mcp__silent__echo", args{"text": "back"}).Text)
 }
 
 func TestAnApprovalOutlastsARestartAndAnOutage(t *testing.T) {
 	working := handlerOf(newServer(legacy), legacy)
 	site := newSite(t, working)
 	r := newRig(t, nil, one(mcp.Server{URL: site.URL}))
-	r.Agent.Approvals = []core.Rule{{Tool: "mcp__s__*", Action: core.Ask}}
+	r.Config.Agent.Approvals = []core.Rule{{Tool: "mcp__s__*", Action: core.Ask}}
 	r.Restart()
 	id := r.Start(scripted.Call("mcp__s__echo", args{"text": "approved"}))
 	var questions []core.Question
 	r.Eventually("it asks", func() bool {
-		questions, _ = r.Space.Questions(t.Context())
+		questions, _ = r.Questions(t.Context())
 		return len(questions) == 1
 	})
 	r.Restart(func() { site.swap(http.NotFoundHandler()) })
-	_, err := r.Space.Conversation("other").Ask(t.Context(), scripted.Script(scripted.Say("hello")))
+	_, err := r.Conversation("other").Ask(t.Context(), scripted.Script(scripted.Say("hello")))
 	require.NoError(t, err)
-	assert.True(t, r.Request().Offers("mcp__s__echo"), "the tools stay while their server is away")
+	assert.True(t, r.LastRequest().Offers("mcp__s__echo"), "the tools stay while their server is away")
 	site.swap(working)
-	require.NoError(t, r.Space.Answer(t.Context(), questions[0].ID, core.Answer{Approve: true}))
+	require.NoError(t, r.Answer(t.Context(), questions[0].ID, core.Answer{Approve: true}))
 	assert.Equal(t, "approved", r.Finish(id).Text)
 }
 
@@ -153,15 +153,15 @@ func TestSecretsReachTheServerAndNothingElse(t *testing.T) {
 	opts := one(mcp.Server{URL: site.URL + "?key=${KEY}", Headers: map[string]string{"Authorization": "Bearer ${KEY}"}})
 	opts.Getenv = func(string) string { return key + "\r\n" }
 	r := newRig(t, nil, opts)
-	assert.Equal(t, "your key is [hidden]", r.Call("mcp__s__leak", args{}).Text)
+	assert.Equal(t, "your key is [hidden]", r.Use("mcp__s__leak", args{}).Text)
 	site.swap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, `{"error":{"code":1,"message":"bad key `+key+`"}}`, http.StatusUnprocessableEntity)
 	}))
-	assert.Contains(t, r.Call("mcp__s__echo", args{}).Text, "bad key [hidden]")
+	assert.Contains(t, r.Use("mcp__s__echo", args{}).Text, "bad key [hidden]")
 	site.swap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	r.Restart()
-	assert.True(t, r.Call("mcp__s__echo", args{}).Failed)
-	assert.NotContains(t, r.Stored()+r.Logged()+fmt.Sprint(inspect(t, nil, opts)), key)
+	assert.True(t, r.Use("mcp__s__echo", args{}).Failed)
+	assert.NotContains(t, r.Stored("")+r.Logged()+fmt.Sprint(inspect(t, nil, opts)), key)
 }
 
 func TestALargeSetIsLoadedOnDemandAndRemembered(t *testing.T) {
@@ -171,19 +171,19 @@ func TestALargeSetIsLoadedOnDemandAndRemembered(t *testing.T) {
 	}
 	addTool(server, "create_invoice", func(context.Context, args) any { return "created" })
 	r := newRig(t, nil, one(mcp.Server{URL: newSite(t, handlerOf(server, modern)).URL}))
-	found := r.Call("tool_search", args{"query": "a tool for invoices", "limit": 1})
+	found := r.Use("tool_search", args{"query": "a tool for invoices", "limit": 1})
 	assert.Contains(t, found.Text, "- mcp__s__create_invoice: The create_invoice tool.")
-	assert.Contains(t, r.Request().Instructions, "has 106 tools")
+	assert.Contains(t, r.LastRequest().Instructions, "has 106 tools")
 	r.Restart()
-	assert.Equal(t, "created", r.Call("mcp__s__create_invoice", args{}).Text)
-	assert.Len(t, r.Request().Tools, 2)
-	assert.True(t, r.Request().Offers("mcp__s__create_invoice"))
-	assert.Contains(t, r.Call("tool_search", args{"query": "list_things_7", "limit": 1}).Text, "things_7:")
-	assert.Contains(t, r.Call("tool_search", args{"query": "zebra"}).Text, "None of the 106 tools")
+	assert.Equal(t, "created", r.Use("mcp__s__create_invoice", args{}).Text)
+	assert.Len(t, r.LastRequest().Tools, 2)
+	assert.True(t, r.LastRequest().Offers("mcp__s__create_invoice"))
+	assert.Contains(t, r.Use("tool_search", args{"query": "list_things_7", "limit": 1}).Text, "things_7:")
+	assert.Contains(t, r.Use("tool_search", args{"query": "zebra"}).Text, "None of the 106 tools")
 
-	_, err := r.Space.Conversation("other").Ask(t.Context(), scripted.Script(scripted.Say("hello")))
+	_, err := r.Conversation("other").Ask(t.Context(), scripted.Script(scripted.Say("hello")))
 	require.NoError(t, err)
-	assert.Len(t, r.Request().Tools, 1)
+	assert.Len(t, r.LastRequest().Tools, 1)
 }
 
 // byHand is a legacy server that answers tools/list with a fixed text.
@@ -210,7 +210,7 @@ func TestOddListsOfTools(t *testing.T) {
 	}
 	assert.Equal(t, []string{"mcp__s__a_b_237f8721", "mcp__s__a_b", "mcp__s__X_f4c91791", "mcp__s__X_3480d842", "mcp__s__loop"}, names)
 	assert.Len(t, status.Skipped, 2)
-	assert.Equal(t, "(no content)", newRig(t, nil, one(odd)).Call("mcp__s__loop", args{}).Text)
+	assert.Equal(t, "(no content)", newRig(t, nil, one(odd)).Use("mcp__s__loop", args{}).Text)
 	odd.Tools = []string{"a?b"}
 	assert.Len(t, inspect(t, nil, one(odd))[0].Tools, 2)
 

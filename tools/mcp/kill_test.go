@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/env/remote"
-	"github.com/perdure/perdure/internal/toolrig"
+	"github.com/perdure/perdure/internal/exttest"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/runner"
 )
@@ -37,7 +37,7 @@ func TestAKilledRunnerLeavesNoServerAndRepeatsNoCall(t *testing.T) {
 	if orders := os.Getenv("MCP_TEST_RUNNER"); orders != "" {
 		var config runner.Config
 		require.NoError(t, json.Unmarshal([]byte(orders), &config))
-		require.NoError(t, toolrig.Runner(t, &config).Serve(context.Background(), runner.ServeConfig{
+		require.NoError(t, exttest.Runner(t, &config).Serve(context.Background(), runner.ServeConfig{
 			Listen: os.Getenv("MCP_TEST_LISTEN"), Token: "token", Ready: func(url string) { fmt.Println(url) },
 		}))
 	}
@@ -70,7 +70,7 @@ func TestAKilledRunnerLeavesNoServerAndRepeatsNoCall(t *testing.T) {
 	r.Eventually("the server ends", func() bool { return !running(mark) })
 	_, kill = serve(strings.TrimPrefix(url, "http://"))
 	assert.Contains(t, r.Finish(id).Text, "The runner stopped while the MCP server s had this call.")
-	assert.Equal(t, "again", r.Call("mcp__s__echo", args{"text": "again"}).Text)
+	assert.Equal(t, "again", r.Use("mcp__s__echo", args{"text": "again"}).Text)
 	assert.Equal(t, "x", read(config.Workspace, "calls"))
 	kill()
 	r.Eventually("the second server ends", func() bool { return !running(mark) })

@@ -20,7 +20,7 @@ import (
 
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/env/remote"
-	"github.com/perdure/perdure/internal/toolrig"
+	"github.com/perdure/perdure/internal/exttest"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/runner"
 	"github.com/perdure/perdure/tools/mcp"
@@ -94,7 +94,7 @@ func TestToolsOfAProgram(t *testing.T) {
 			opts := one(program(t, c.kind))
 			config := configFor(t, opts)
 			config.Sandbox = c.sandbox
-			environment := overHTTP(t, toolrig.Runner(t, config))
+			environment := overHTTP(t, exttest.Runner(t, config))
 			checkFixture(t, newRig(t, environment, opts), inspect(t, environment, opts)[0], c.revision)
 		})
 	}
@@ -113,14 +113,14 @@ func TestAProgramsCallIsRejoinedOrReportedButNeverRepeated(t *testing.T) {
 			server := program(t, legacy)
 			server.Safe = c.safe
 			config := configFor(t, one(server))
-			first := toolrig.Runner(t, config)
+			first := exttest.Runner(t, config)
 			r := newRig(t, first, one(server))
 			id := r.Start(scripted.Call("mcp__s__pay", args{}))
 			r.Eventually("the call arrives", func() bool { return read(config.Workspace, "calls") == "x" })
 			r.Restart(func() {
 				if c.name != "the harness dies" {
 					require.NoError(t, first.Close())
-					r.Env = toolrig.Runner(t, config)
+					r.Config.Env = exttest.Always(exttest.Runner(t, config))
 				}
 				require.NoError(t, os.WriteFile(filepath.Join(config.Workspace, "go"), nil, 0o644))
 			})
@@ -133,10 +133,10 @@ func TestAProgramsCallIsRejoinedOrReportedButNeverRepeated(t *testing.T) {
 func TestAnAbortReachesTheProgram(t *testing.T) {
 	opts := one(program(t, legacy))
 	config := configFor(t, opts)
-	r := newRig(t, toolrig.Runner(t, config), opts)
+	r := newRig(t, exttest.Runner(t, config), opts)
 	r.Start(scripted.Call("mcp__s__pay", args{}))
 	r.Eventually("the call arrives", func() bool { return read(config.Workspace, "calls") == "x" })
-	require.NoError(t, r.Space.Conversation("main").Abort(t.Context()))
+	require.NoError(t, r.Conversation("main").Abort(t.Context()))
 	r.Eventually("it is cancelled", func() bool { return read(config.Workspace, "cancelled") == "x" })
 }
 
@@ -144,10 +144,10 @@ func TestAProgramThatDiesIsReportedAndStartedAgain(t *testing.T) {
 	opts := mcp.Options{Servers: map[string]mcp.Server{
 		"s": program(t, modern), "missing": {Command: "no-such-program"}, "failing": {Command: "sh", Args: []string{"-c", "echo no key >&2; exit 3"}},
 	}}
-	r := newRig(t, toolrig.Runner(t, configFor(t, opts)), opts)
-	died := r.Call("mcp__s__die", args{})
+	r := newRig(t, exttest.Runner(t, configFor(t, opts)), opts)
+	died := r.Use("mcp__s__die", args{})
 	assert.Regexp(t, `(?s)exited with code 2.*it broke.*before you repeat it`, died.Text)
-	assert.Equal(t, "again", r.Call("mcp__s__echo", args{"text": "again"}).Text)
+	assert.Equal(t, "again", r.Use("mcp__s__echo", args{"text": "again"}).Text)
 	assert.Contains(t, r.Logged(), "no-such-program: not found")
 	assert.Contains(t, r.Logged(), "exited with code 3, saying: no key")
 }
@@ -170,15 +170,15 @@ func TestOnlyTheRunnersOwnSettingsGiveGrants(t *testing.T) {
 	config.Grants.Read = []string{own.Command}
 	greedy := program(t, modern)
 	greedy.Read, greedy.Sandbox = []string{granted, other}, "none"
-	r := newRig(t, toolrig.Runner(t, config), mcp.Options{Servers: map[string]mcp.Server{"own": {Command: "false"}, "greedy": greedy}})
+	r := newRig(t, exttest.Runner(t, config), mcp.Options{Servers: map[string]mcp.Server{"own": {Command: "false"}, "greedy": greedy}})
 
 	cat := func(server, folder string) string {
-		return r.Call("mcp__"+server+"__cat", args{"path": filepath.Join(folder, "note")}).Text
+		return r.Use("mcp__"+server+"__cat", args{"path": filepath.Join(folder, "note")}).Text
 	}
 	assert.Contains(t, cat("own", granted), "the note")
 	assert.Contains(t, cat("own", other), "open ")
 	assert.Contains(t, cat("greedy", granted), "open ")
-	environ := r.Call("mcp__own__environ", args{}).Text
+	environ := r.Use("mcp__own__environ", args{}).Text
 	assert.Contains(t, environ, "ITS_KEY=for-the-server")
 	assert.Regexp(t, `npm_config_registry=https://npm.example[] ]`, environ)
 	assert.NotContains(t, environ, "unrelated")

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/perdure/perdure/internal/exttest"
 	"github.com/perdure/perdure/internal/hosttest"
-	"github.com/perdure/perdure/internal/toolrig"
 	"github.com/perdure/perdure/tools/mcp"
 )
 
@@ -32,17 +32,17 @@ func TestTheReferenceServers(t *testing.T) {
 		"files":      {Command: node, Args: []string{installed(t, "@modelcontextprotocol/server-filesystem/dist/index.js"), "."}, StartTimeout: 100},
 	}}
 	config := configFor(t, opts)
-	r := newRig(t, toolrig.Runner(t, config), opts)
-	assert.Equal(t, "The sum of 2 and 3 is 5.", r.Call("mcp__everything__get-sum", args{"a": 2, "b": 3}).Text)
-	assert.Equal(t, "image/png", r.Call("mcp__everything__get-tiny-image", args{}).Images[0].MediaType)
-	assert.Contains(t, string(r.Call("mcp__everything__get-structured-content", args{"location": "Chicago"}).Details), `"temperature"`)
-	assert.Contains(t, r.Call("mcp__everything__get-resource-links", args{"count": 1}).Text, "[resource demo://")
-	assert.True(t, r.Call("mcp__everything__get-sum", args{"a": "two"}).Failed)
+	r := newRig(t, exttest.Runner(t, config), opts)
+	assert.Equal(t, "The sum of 2 and 3 is 5.", r.Use("mcp__everything__get-sum", args{"a": 2, "b": 3}).Text)
+	assert.Equal(t, "image/png", r.Use("mcp__everything__get-tiny-image", args{}).Images[0].MediaType)
+	assert.Contains(t, string(r.Use("mcp__everything__get-structured-content", args{"location": "Chicago"}).Details), `"temperature"`)
+	assert.Contains(t, r.Use("mcp__everything__get-resource-links", args{"count": 1}).Text, "[resource demo://")
+	assert.True(t, r.Use("mcp__everything__get-sum", args{"a": "two"}).Failed)
 
 	path := filepath.Join(config.Workspace, "note.txt")
-	assert.False(t, r.Call("mcp__files__write_file", args{"path": path, "content": "from MCP"}).Failed)
+	assert.False(t, r.Use("mcp__files__write_file", args{"path": path, "content": "from MCP"}).Failed)
 	assert.Equal(t, "from MCP", read(config.Workspace, "note.txt"))
-	assert.Equal(t, "from MCP", r.Call("mcp__files__read_text_file", args{"path": path}).Text)
+	assert.Equal(t, "from MCP", r.Use("mcp__files__read_text_file", args{"path": path}).Text)
 }
 
 // TestConformance runs every client scenario of the official suite that needs no OAuth, but for
@@ -88,7 +88,7 @@ func beClient(t *testing.T, scenario, url string) {
 	r := newRig(t, nil, opts)
 	r.Finish(r.Start())
 	require.NotContains(t, r.Logged(), "unavailable")
-	tools := r.Request().Tools
+	tools := r.LastRequest().Tools
 	var given struct {
 		ToolCalls []struct {
 			Name      string
@@ -97,7 +97,7 @@ func beClient(t *testing.T, scenario, url string) {
 	}
 	_ = json.Unmarshal([]byte(os.Getenv("MCP_CONFORMANCE_CONTEXT")), &given)
 	for _, call := range given.ToolCalls {
-		require.False(t, r.Call("mcp__s__"+call.Name, string(call.Arguments)).Failed)
+		require.False(t, r.Use("mcp__s__"+call.Name, string(call.Arguments)).Failed)
 	}
 	if given.ToolCalls != nil || scenario == "json-schema-ref-no-deref" {
 		return
@@ -110,7 +110,7 @@ func beClient(t *testing.T, scenario, url string) {
 		if arguments == nil {
 			arguments = args{}
 		}
-		result := r.Call(tool.Name, arguments)
+		result := r.Use(tool.Name, arguments)
 		require.False(t, result.Failed, result.Text)
 	}
 }
