@@ -10,12 +10,14 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/internal/hosttest"
 )
 
@@ -101,12 +103,27 @@ func later(t *testing.T, h *hosttest.Host, path string) <-chan answer {
 
 func get(t *testing.T, h *hosttest.Host, path string) string {
 	t.Helper()
+	checkLater(t, h, path)
 	return succeeded(t, read(send(t.Context(), h, path, nil)))
 }
 
 func post(t *testing.T, h *hosttest.Host, path, body string) string {
 	t.Helper()
+	checkLater(t, h, path)
 	return succeeded(t, read(send(t.Context(), h, path, strings.NewReader(body))))
+}
+
+var toCheck sync.Map
+
+// checkLater ends the test with an integrity check of a space that is given a job or a message.
+func checkLater(t *testing.T, h *hosttest.Host, path string) {
+	space, route, _ := strings.Cut(path, "/")
+	if !strings.HasPrefix(route, "job") && !strings.HasSuffix(route, "/messages") {
+		return
+	}
+	if _, known := toCheck.LoadOrStore([2]any{h, space}, true); !known {
+		checktest.Served(t, h.URL+"/v1/spaces/"+space, token)
+	}
 }
 
 func succeeded(t *testing.T, a answer) string {

@@ -12,6 +12,7 @@ import (
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/internal/friend"
+	"github.com/perdure/perdure/storage"
 )
 
 var internals = durable.Internals(friend.Key{})
@@ -64,6 +65,11 @@ func work(ctx context.Context, e *durable.Engine, r request, name string) error 
 	case "job":
 		_, err := job.Start(ctx, e, plan{r.number("sleep"), r.number("steps"), r.query.Get("url")})
 		return err
+	case "check":
+		if err := internals.HoldCommits(ctx, e, func(store storage.Store) error { return durable.Check(ctx, store) }); err != nil {
+			return err
+		}
+		return r.say(`{"problems":[]}`)
 	case "finished":
 		// A long poll: it answers once the count has reached ?count, or after ?wait seconds.
 		seconds, _ := strconv.ParseFloat(r.query.Get("wait"), 64)
