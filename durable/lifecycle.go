@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 )
 
 // JoinMode says when a task that waits for its children goes on.
@@ -203,18 +202,3 @@ func (tx *Tx) scopeTasks() []*record {
 	}
 	return tx.liveTasks(tx.scope + ":")
 }
-
-// TaskError is the outcome of a task that failed or was aborted.
-type TaskError struct {
-	ID     ID
-	Status Status
-	Reason string
-}
-
-// Error says which task ended, how and why.
-func (e *TaskError) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("task %s %s: %s", e.ID, e.Status, e.Reason), ": ")
-}
-
-// Is makes an aborted task match [ErrAborted].
-func (e *TaskError) Is(target error) bool { return target == ErrAborted && e.Status == Aborted }
