@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "./text/format.ts";
 
-export interface Loaded<T> {
+interface Loaded<T> {
 	value?: T | undefined;
 	error?: unknown;
 	reload(): void;
@@ -28,7 +28,7 @@ export function useLoad<T>(load: () => Promise<T>, inputs: unknown[]): Loaded<T>
 	return { ...result, reload };
 }
 
-export interface Action {
+interface Action {
 	busy: boolean;
 	error: string | undefined;
 	/** Runs the work, unless some is under way, and keeps its error to be shown. */

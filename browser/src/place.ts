@@ -1,7 +1,7 @@
 // Where in the UI a person is. It is kept in the address, so that a reload or a link comes back to it.
 import { signal } from "@preact/signals";
 
-export interface Place {
+interface Place {
 	space: string;
 	conversation?: string | undefined;
 	page?: string | undefined;

@@ -8,7 +8,7 @@ const RECOVERED_MS = 8000;
 /** How soon a failure of the server, such as a full disk, is tried again. */
 const RETRY_MS = 3000;
 
-export type Link = "connected" | "reconnecting" | "recovered";
+type Link = "connected" | "reconnecting" | "recovered";
 
 /** Follows a conversation. An error is one that the client does not retry by itself. */
 export function useWatch(conversation: Conversation): { view: View | undefined; link: Link; error: unknown; retry(): void } {
