@@ -26,6 +26,8 @@ var layers = []string{"cmd", "wasm", ".", "api", "telemetry", "tools", "core", "
 var (
 	portableLayers = []string{"api", "tools", "core", "model", "env", "durable", "storage", "fetch"}
 	nativePackages = []string{"storage/sqlite", "fetch/nethttp", "fetch/roundtrip"}
+	// friends may use durable.Internals.
+	friends = []string{"api", "core", "durable"}
 	// heavy is what would bloat a module, or could not run in one.
 	heavy = []string{"net/http", "os/exec", "runtime/cgo"}
 )
@@ -52,6 +54,9 @@ func breaches(packages map[string]pkg) (found []string) {
 	for path, p := range packages {
 		if portable(path) && slices.Contains(p.imports, "os") {
 			found = append(found, path+" is portable but imports os")
+		}
+		if layer := layerOf(path); layer != "" && !slices.Contains(friends, layer) && slices.Contains(p.imports, "./internal/friend") {
+			found = append(found, path+" must keep to the engine's public API")
 		}
 		for _, dep := range p.deps {
 			if own, other := layerOf(path), layerOf(dep); other != "" && slices.Index(layers, other) < slices.Index(layers, own) {
@@ -104,8 +109,10 @@ func TestEachRuleCanFail(t *testing.T) {
 		"./env/remote is portable but imports os",
 		"./storage depends on ./durable, which is above it",
 		"./tools/mcp depends on ., which is above it",
+		"./tools/memory must keep to the engine's public API",
 	}, breaches(map[string]pkg{
 		"./core":           {deps: []string{"./model", "./internal/sse", "os", "net/http"}},
+		"./tools/memory":   {imports: []string{"./internal/friend"}},
 		"./env/remote":     {imports: []string{"os"}},
 		"./storage":        {deps: []string{"./durable"}},
 		"./storage/sqlite": {imports: []string{"os"}},
