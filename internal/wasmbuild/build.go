@@ -67,10 +67,14 @@ func PackFile(from, to string) error {
 // Pack rewrites a module that Go has linked.
 func Pack(wasm []byte) ([]byte, error) {
 	sections, err := wasmfile.Split(wasm)
+	imports := 0
 	for i := 0; err == nil && i < len(sections); i++ {
 		switch s := &sections[i]; s.ID {
+		case wasmfile.ImportSection:
+			// Go imports nothing but functions, which come first in the numbering.
+			imports = int((&wasmfile.Cursor{Rest: s.Content}).Count())
 		case wasmfile.CodeSection:
-			s.Content, err = wasmfile.MapFunctions(s.Content, simplify)
+			s.Content, err = packCode(s.Content, imports)
 		case wasmfile.DataSection:
 			s.Content, err = packData(s.Content)
 		}

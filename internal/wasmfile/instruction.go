@@ -7,6 +7,7 @@ import (
 
 // The opcodes that are told apart by name.
 const (
+	Unreachable  = 0x00
 	Nop          = 0x01
 	Block        = 0x02
 	Loop         = 0x03
@@ -28,14 +29,17 @@ const (
 	GlobalSet    = 0x24
 	FirstLoad    = 0x28
 	FirstStore   = 0x36
+	I64Store     = 0x37
 	LastStore    = 0x3e
 	I32Const     = 0x41
 	I64Const     = 0x42
 	F32Const     = 0x43
 	F64Const     = 0x44
 	I32Eqz       = 0x45
+	I32GtU       = 0x4b
 	I64Eqz       = 0x50
 	I32Add       = 0x6a
+	I32Sub       = 0x6b
 	I64Add       = 0x7c
 	I32WrapI64   = 0xa7
 	I64ExtendU   = 0xad
