@@ -100,6 +100,28 @@ scenario("a tab whose lock is stolen stops, and goes on when it has the lock aga
 	assert.equal(await page.getByText("who has lost the space").count(), 0);
 });
 
+scenario("a claim through another connection fences an owner that has committed on its own", async (scene) => {
+	const page = await configured(scene);
+	await say(page, "Hello.");
+	const stale = (await scene.model.next()).say("From the old owner");
+	await sees(page, "From the old owner");
+	await page.evaluate(async (name) => {
+		const version = (await indexedDB.databases()).find((database) => database.name === name)?.version ?? 0;
+		const request = indexedDB.open(name, version + 1);
+		request.onupgradeneeded = () => {
+			const rows = request.transaction?.objectStore("rows");
+			rows?.put(new TextEncoder().encode("99").buffer, "\x01epoch");
+			rows?.put(new TextEncoder().encode("another").buffer, "\x01owner");
+		};
+		await new Promise((resolve) => request.addEventListener("success", resolve));
+		request.result.close();
+	}, `perdure:${scene.space}`);
+	stale.say(", who has lost the space.").end();
+	(await scene.model.next()).say("From the new owner.").end();
+	await answered(page, "From the new owner.");
+	assert.equal(await page.getByText("who has lost the space").count(), 0);
+});
+
 scenario("a full quota is a clear error, and loses nothing that was stored", async (scene) => {
 	const page = await scene.site();
 	const session = await page.context().newCDPSession(page);

@@ -47,8 +47,7 @@ func (f *file) prepare(ctx context.Context) error {
 	if f.options.Relaxed {
 		synchronous = "PRAGMA synchronous=NORMAL"
 	}
-	// At this page size a row of 2 kB needs no overflow page, which halves the time to read a history.
-	for _, sql := range []string{synchronous, "PRAGMA page_size=8192", "PRAGMA secure_delete=ON", "PRAGMA journal_size_limit=16777216"} {
+	for _, sql := range []string{synchronous, "PRAGMA secure_delete=ON", "PRAGMA journal_size_limit=16777216"} {
 		if _, err := f.alone(ctx, sql); err != nil {
 			return err
 		}

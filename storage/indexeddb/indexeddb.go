@@ -1,7 +1,8 @@
 // Package indexeddb keeps a space in a browser's IndexedDB database, through a port of the host.
 //
 // The host decides which tab drives, with a Web Lock, so every claim succeeds. A tab that has lost
-// its lock may still be running: each write checks the epoch inside its own transaction.
+// its lock may still be running: a claim closes its connection, and its first write on a new one
+// checks the epoch inside its own transaction.
 package indexeddb
 
 import (
@@ -154,7 +155,7 @@ func (s *store) Claim(ctx context.Context, c storage.Claim) (storage.Head, error
 	if c.Renew && (before.Epoch == 0 || before.owner != c.Owner) {
 		return storage.Head{}, storage.ErrFenced
 	}
-	_, err = s.run(ctx, transaction{s.writeMode}.expect(epochKey, number(before.Epoch)).
+	_, err = s.run(ctx, transaction{modeAlone}.expect(epochKey, number(before.Epoch)).
 		put(formatKey, number(storage.Format)).put(epochKey, number(before.Epoch+1)).put(ownerKey, []byte(c.Owner)))
 	if errors.Is(err, errUnexpected) {
 		err = storage.ErrFenced
@@ -182,7 +183,7 @@ func (s *store) Commit(ctx context.Context, epoch storage.Epoch, b *storage.Batc
 	for _, row := range b.Puts {
 		size += 9 + len(row.Key) + len(row.Value)
 	}
-	t := append(make(transaction, 0, size), s.writeMode).expect(epochKey, number(epoch))
+	t := append(make(transaction, 0, size), s.writeMode).fence(epochKey, number(epoch))
 	for _, r := range b.Clears {
 		if r.Start = max(r.Start, firstKey); r.Start < r.End {
 			t = t.clear(r)

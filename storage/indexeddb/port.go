@@ -17,6 +17,8 @@ const (
 	modeRead byte = iota
 	modeStrict
 	modeRelaxed
+	// modeAlone first closes every other connection to the database.
+	modeAlone
 )
 
 const (
@@ -26,6 +28,7 @@ const (
 	opClear
 	opDelete
 	opPut
+	opFence
 )
 
 // errUnexpected means that a row did not hold what the transaction expected. Nothing was written.
@@ -45,6 +48,12 @@ func (t transaction) put(key string, value []byte) transaction {
 // expect aborts the transaction unless key holds value. An empty value stands for no row.
 func (t transaction) expect(key string, value []byte) transaction {
 	return abi.AppendText(t.keyed(opExpect, key), value)
+}
+
+// fence is expect for a row that changes only in modeAlone. A connection that is still open cannot
+// have missed such a change, so the host reads the row once for each. A read costs as much as a write.
+func (t transaction) fence(key string, value []byte) transaction {
+	return abi.AppendText(t.keyed(opFence, key), value)
 }
 
 func (t transaction) clear(r storage.Range) transaction {
@@ -78,8 +87,6 @@ func classify(err error) error {
 		return errUnexpected
 	case "QuotaExceededError":
 		return fmt.Errorf("%w: this site has used up its quota in the browser; free some disk space", storage.ErrFull)
-	case "VersionError":
-		return storage.ErrNewerFormat
 	case "NotReadableError", "NotFoundError":
 		return fmt.Errorf("%w: %w", storage.ErrDamaged, err)
 	}

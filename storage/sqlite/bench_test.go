@@ -63,7 +63,7 @@ func BenchmarkCommit2000Rows(b *testing.B) {
 func BenchmarkOpenAndRead5000Rows(b *testing.B) {
 	path := tempPath(b)
 	s, epoch := claimed(b, path, sqlite.Options{Relaxed: true})
-	require.NoError(b, s.Commit(b.Context(), epoch, numbered(0, 5000, func(i int) int { return 1000 + i*37%1000 })))
+	require.NoError(b, s.Commit(b.Context(), epoch, numbered(0, 5000, func(i int) int { return 200 + i*37%5000 })))
 	require.NoError(b, s.Close())
 	for b.Loop() {
 		s, err := sqlite.Open(path, sqlite.Options{})

@@ -21,7 +21,7 @@ const maxResult = 64 << 20
 // ownFileOnly matches the statements that cannot name another file, as ATTACH, VACUUM INTO and
 // some pragmas can. The executor runs one statement for each text.
 var ownFileOnly = regexp.MustCompile(`^(?:(?:SELECT|INSERT|UPDATE|DELETE|CREATE TABLE) |VACUUM$|` +
-	`PRAGMA (?:synchronous|page_size|secure_delete|journal_size_limit|journal_mode|wal_checkpoint)[=(])`)
+	`PRAGMA (?:synchronous|secure_delete|journal_size_limit|journal_mode|wal_checkpoint)[=(])`)
 
 // database is a space's file as its module may use it.
 type database struct {

@@ -1,8 +1,8 @@
 // The IndexedDB port. The operations are the module's; a host only runs them, each call as one transaction.
-import { type Bytes, EMPTY, Reader, Writer } from "../bytes.ts";
+import { type Bytes, decode, EMPTY, Reader, Writer } from "../bytes.ts";
 
-const Mode = { read: 0, strict: 1, relaxed: 2 } as const;
-const Op = { get: 0, scan: 1, expect: 2, clear: 3, delete: 4, put: 5 } as const;
+const Mode = { read: 0, strict: 1, relaxed: 2, alone: 3 } as const;
+const Op = { get: 0, scan: 1, expect: 2, clear: 3, delete: 4, put: 5, fence: 6 } as const;
 const PREFIX = "perdure:";
 const ROWS = "rows";
 
@@ -39,6 +39,11 @@ function scan(rows: IDBObjectStore | undefined, reader: Reader): Answer {
 	return (reply) => reply.u32(count).raw(page.written()).u8(Number(more));
 }
 
+/** The fence that each connection last found to hold. */
+const fences = new WeakMap<IDBDatabase, string>();
+
+const changed = (): Error => new Error("ConstraintError: a row has changed");
+
 function transact(transaction: IDBTransaction | undefined, reader: Reader): Promise<Bytes> {
 	return new Promise((resolve, reject) => {
 		const rows = transaction?.objectStore(ROWS);
@@ -49,13 +54,18 @@ function transact(transaction: IDBTransaction | undefined, reader: Reader): Prom
 			transaction?.abort();
 		};
 		// The writes are sent behind the check without waiting for it, and are undone if it fails.
-		const expect = (key: string, wanted: Bytes) => {
+		const expect = (key: string, wanted: Bytes, held?: () => void) => {
 			unchecked++;
 			const request = rows?.get(key);
 			request?.addEventListener("success", () => {
-				if (indexedDB.cmp(bytesOf(request.result), wanted) !== 0) abort(new Error("ConstraintError: a row has changed"));
-				else if (--unchecked === 0) transaction?.commit();
+				if (indexedDB.cmp(bytesOf(request.result), wanted) !== 0) return abort(changed());
+				held?.();
+				if (--unchecked === 0) transaction?.commit();
 			});
+		};
+		const fence = (key: string, wanted: Bytes) => {
+			const [connection, row] = [transaction?.db, `${key}\0${decode(wanted)}`];
+			if (connection && fences.get(connection) !== row) expect(key, wanted, () => fences.set(connection, row));
 		};
 		try {
 			while (!reader.done) {
@@ -66,6 +76,7 @@ function transact(transaction: IDBTransaction | undefined, reader: Reader): Prom
 					answers.push((reply) => reply.bytes(bytesOf(request?.result)));
 				} else if (op === Op.scan) answers.push(scan(rows, reader));
 				else if (op === Op.expect) expect(reader.text(), reader.bytes());
+				else if (op === Op.fence) fence(reader.text(), reader.bytes());
 				else if (op === Op.clear) rows?.delete(rangeOf(reader));
 				else if (op === Op.delete) rows?.delete(reader.text());
 				else if (op === Op.put) {
@@ -85,6 +96,7 @@ function transact(transaction: IDBTransaction | undefined, reader: Reader): Prom
 		if (!transaction) return complete();
 		transaction.oncomplete = complete;
 		transaction.onabort = () => reject(named(transaction.error));
+		if (unchecked === 0 && transaction.mode === "readwrite") transaction.commit();
 	});
 }
 
@@ -106,14 +118,12 @@ export class Database {
 		const reader = new Reader(payload);
 		const mode = reader.u8();
 		const connection = this.#connection ?? (await this.#open(mode !== Mode.read));
-		const durability = mode === Mode.strict ? "strict" : "relaxed";
-		const transaction = connection?.transaction(ROWS, mode === Mode.read ? "readonly" : "readwrite", { durability });
-		if (mode === Mode.read) return transact(transaction, reader);
-		return transact(transaction, reader).finally(() => {
-			const full = transaction?.error?.name === "QuotaExceededError";
-			if (full || this.#full !== false) this.#onFull(full);
-			this.#full = full;
-		});
+		if (mode === Mode.read || !connection) return transact(connection?.transaction(ROWS), reader);
+		if (mode === Mode.alone) return this.#alone(connection.version, reader);
+		return this.#write(
+			connection.transaction(ROWS, "readwrite", { durability: mode === Mode.strict ? "strict" : "relaxed" }),
+			reader,
+		);
 	};
 
 	close(): void {
@@ -121,9 +131,41 @@ export class Database {
 		this.#connection = undefined;
 	}
 
+	#write(transaction: IDBTransaction, reader: Reader): Promise<Bytes> {
+		return transact(transaction, reader).finally(() => {
+			const full = transaction.error?.name === "QuotaExceededError";
+			if (full || this.#full !== false) this.#onFull(full);
+			this.#full = full;
+		});
+	}
+
+	/** Writes in an upgrade, which begins only when every other connection has closed. */
+	#alone(version: number, reader: Reader): Promise<Bytes> {
+		this.close();
+		return new Promise((resolve, reject) => {
+			const request = indexedDB.open(this.#name, version + 1);
+			let written: Promise<Bytes> | undefined;
+			request.onupgradeneeded = ({ oldVersion }) => {
+				// Another version than the one that was seen means that the site's data was cleared.
+				if (oldVersion !== version) return request.transaction?.abort();
+				written = this.#write(request.transaction as IDBTransaction, reader);
+				written.catch(reject);
+			};
+			// With no upgrade of our own, someone else's came first.
+			request.onsuccess = () => {
+				this.#keep(request.result);
+				resolve(written ?? Promise.reject(changed()));
+			};
+			request.onerror = () => {
+				const overtaken = !written && ["VersionError", "AbortError"].includes(request.error?.name ?? "");
+				resolve(Promise.resolve(written).then(() => Promise.reject(overtaken ? changed() : named(request.error))));
+			};
+		});
+	}
+
 	#open(create: boolean): Promise<IDBDatabase | undefined> {
 		return new Promise((resolve, reject) => {
-			const request = indexedDB.open(this.#name, 1);
+			const request = indexedDB.open(this.#name);
 			let absent = false;
 			request.onupgradeneeded = () => {
 				absent = !create;
@@ -131,13 +173,15 @@ export class Database {
 				else request.transaction?.abort();
 			};
 			request.onerror = () => (absent ? resolve(undefined) : reject(named(request.error)));
-			request.onsuccess = () => {
-				if (this.#connection) request.result.close();
-				this.#connection ??= request.result;
-				// If the site's data is cleared, the next commit finds no epoch and is fenced.
-				this.#connection.onversionchange = this.#connection.onclose = () => this.close();
-				resolve(this.#connection);
-			};
+			request.onsuccess = () => resolve(this.#keep(request.result));
 		});
+	}
+
+	#keep(connection: IDBDatabase): IDBDatabase {
+		if (this.#connection) connection.close();
+		this.#connection ??= connection;
+		// After a claim, or if the site's data is cleared, the next commit checks its epoch anew.
+		this.#connection.onversionchange = this.#connection.onclose = () => this.close();
+		return this.#connection;
 	}
 }
