@@ -11,8 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"regexp"
-	"sync"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -130,12 +129,12 @@ func (s *Server) Admit(ctx context.Context, w fetch.Responder, req *fetch.Reques
 // DefaultSpace serves the routes whose path names none.
 const DefaultSpace = "default"
 
-var spaceName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]{0,127}$`) })
-
 // CheckSpaceName returns an error, which matches [core.ErrInvalid], unless every host can serve a
 // space of that name.
 func CheckSpaceName(name string) error {
-	if !spaceName().MatchString(name) {
+	// Not a regular expression, whose compiler would be a twentieth of a module's cold start.
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+	if name == "" || len(name) > 128 || name[0] == '.' || name[0] == '-' || strings.Trim(name, allowed) != "" {
 		return invalid("a space's name is 1 to 128 letters, digits, '_', '.' and '-', and starts with neither of the last two")
 	}
 	return nil
