@@ -29,14 +29,7 @@ func (g *Guest) accept(f abi.Frame) {
 	}
 	x.serving = true
 	g.serving++
-	req := &fetch.Request{Method: f.Name, URL: f.URL, Header: f.Fields}
-	switch f.Number {
-	case abi.InlineBody:
-		req.Body = fetch.Bytes(f.Bytes)
-	case abi.StreamBody:
-		req.Body = x
-	}
-	go g.serve(ctx, &responder{exchange: x}, req)
+	go g.serve(ctx, &responder{exchange: x}, f.Request(x))
 }
 
 func (g *Guest) answer(ctx context.Context, x *exchange, name string, payload []byte) {

@@ -51,10 +51,11 @@ func TestAPackedProgramIsSmallerAndDoesTheSame(t *testing.T) {
 
 	want := run(t, plain)
 	assert.Contains(t, want, "main.(*box[...]).name")
+	assert.Contains(t, want, "nil pointer dereference")
 	assert.Equal(t, want, run(t, packed))
 	// A new Go whose output the patterns no longer fit shows here.
 	before, after := sizes(t, plain), sizes(t, packed)
-	assert.Less(t, after[wasmfile.CodeSection]/before[wasmfile.CodeSection], 0.9)
+	assert.Less(t, after[wasmfile.CodeSection]/before[wasmfile.CodeSection], 0.8)
 	assert.Less(t, after[wasmfile.DataSection]/before[wasmfile.DataSection], 0.85)
 
 	_, err = wasmbuild.Pack(plain[:len(plain)/2])

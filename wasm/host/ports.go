@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/internal/host/abi"
 	"github.com/perdure/perdure/storage"
 )
@@ -81,14 +80,7 @@ func (x *exchange) reply(payload []byte, err error) {
 }
 
 func (x *exchange) fetch(ctx context.Context, f abi.Frame) {
-	req := &fetch.Request{Method: f.Name, URL: f.URL, Header: f.Fields}
-	switch f.Number {
-	case abi.InlineBody:
-		req.Body = fetch.Bytes(f.Bytes)
-	case abi.StreamBody:
-		req.Body = x
-	}
-	res, err := x.in.space.host.client.Do(ctx, req)
+	res, err := x.in.space.host.client.Do(ctx, f.Request(x))
 	if err != nil {
 		x.abort(err)
 		return

@@ -42,7 +42,36 @@ func descend(depth int, random *rand.Rand) (sum uint32) {
 
 var digits = regexp.MustCompile(`(\d[13579])+`)
 
+// leave ends a goroutine in each way that there is, under deferred calls that the compiler cannot inline.
+func leave(way int, log chan<- string) (result string) {
+	for i := range 3 {
+		defer func() {
+			runtime.Gosched()
+			log <- fmt.Sprint(way, i, recover(), result)
+		}()
+	}
+	var missing *box[int]
+	var nothing fmt.Stringer
+	switch way {
+	case 0:
+		return fmt.Sprint(missing.value)
+	case 1:
+		return nothing.String()
+	case 2:
+		return fmt.Sprint(1 / (way - 2))
+	case 3:
+		runtime.Goexit()
+	}
+	return "returned"
+}
+
 func main() {
+	log := make(chan string)
+	for way := range 5 {
+		go leave(way, log)
+		fmt.Println(<-log, <-log, <-log)
+	}
+
 	sums := make([]uint32, 8)
 	var wg sync.WaitGroup
 	for i := range sums {
