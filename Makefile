@@ -10,7 +10,7 @@ export CLOUDFLARE_CF_FETCH_ENABLED := false
 
 NPM := node_modules/.package-lock.json
 
-.PHONY: race bench bench-scale build dist demo test test-live storm soak lint lint-go lint-js bundles fresh chromium clean
+.PHONY: race race-rest bench bench-scale build dist demo test test-live storm soak lint lint-go lint-js bundles fresh chromium clean
 
 ## build: the command, the stock agent's module, the Worker and the static site, in dist/
 build: $(NPM)
@@ -30,9 +30,17 @@ test: $(NPM) chromium
 	go test -timeout 18m -parallel 4 ./...
 	cd wasm/wasmtime && go test ./...
 
-## race: the race detector on the packages that run in one process
-race:
-	go test -race ./durable ./core ./api ./model ./storage/... ./internal/sim
+# These spend their time in other processes or in compiling modules, which the race detector makes slow.
+SLOW_RACE := /(browser|cmd/perdure|examples|api/internal/clients|wasm/wazero|internal/(demo|e2e|hosttest|lint|project|release|sim/replay|wasmbuild))$$
+
+## race: the race detector on all packages but the slow ones
+race: $(NPM)
+	go test -race $$(go list ./... | grep -Ev '$(SLOW_RACE)')
+
+## race-rest: the race detector on those
+race-rest: $(NPM) chromium
+	go test -race -timeout 30m -parallel 4 $$(go list ./... | grep -E '$(SLOW_RACE)')
+	cd wasm/wasmtime && go test -race ./...
 
 ## storm: 1,000 SIGKILLs across the command line, the runner and every host; SEED=N gives other delays
 storm: $(NPM) chromium
