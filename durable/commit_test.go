@@ -261,6 +261,35 @@ func TestAGuestPostsToTheOwnersInbox(t *testing.T) {
 	})
 }
 
+func TestTheInboxIsBoundedWhateverTheSizeOfItsMessages(t *testing.T) {
+	for size, most := range map[int]int{2 << 10: 1000, 3 << 20: 3} {
+		withRig(t, nil, func(r *rig) {
+			r.opts.Shared = true
+			guest, err := r.openOn(r.data.Reopen())
+			require.NoError(t, err)
+			defer func() { _ = guest.Close() }()
+			message := []byte(`"` + strings.Repeat("x", size) + `"`)
+			for i := range most - 1 {
+				require.NoError(t, storage.Split(r.data).Post(r.ctx, fmt.Sprint(i), message))
+			}
+			require.NoError(t, internals.Post(r.ctx, guest, message))
+			require.ErrorIs(t, internals.Post(r.ctx, guest, message), durable.ErrCrowded)
+		})
+	}
+}
+
+func TestAWaitForIdleThatIsGivenUpLeavesNothingBehind(t *testing.T) {
+	task := define("never-idle", func(ctx context.Context, r *run, _ at) durable.Next { return hang(ctx, r) })
+	withRig(t, tasks(task), func(r *rig) {
+		start(r, task, 0)
+		synctest.Wait()
+		ctx, cancel := context.WithCancel(r.ctx)
+		cancel()
+		require.ErrorIs(t, r.Idle(ctx), context.Canceled)
+		assert.Zero(t, testing.AllocsPerRun(1000, func() { _ = r.Idle(ctx) }))
+	})
+}
+
 func TestDocumentsListInOrderThroughUncommittedChanges(t *testing.T) {
 	notes := durable.NewDocument[string]("test.notes", 1)
 	keys := func(items []durable.Item[string]) (keys []string) {

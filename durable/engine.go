@@ -86,7 +86,7 @@ type Engine struct {
 	wake     storage.Wake
 	alarm    alarm
 	watches  watches
-	idle     []chan struct{}
+	idle     chan struct{} // closed when the engine next rests; nil until someone waits for that
 	// maybeHeld says that a view without a session must first ask whether a move holds the space.
 	maybeHeld bool
 }

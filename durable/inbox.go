@@ -10,8 +10,11 @@ import (
 	"github.com/perdure/perdure/storage"
 )
 
-// maxInbox is how many messages may wait for the owner.
-const maxInbox = 1000
+// The inbox takes no more once so many messages, or bytes, wait for the owner.
+const (
+	maxInbox      = 1000
+	maxInboxBytes = 8 << 20
+)
 
 // posted is an inbox message: a signal, or a value for the engine's onPost.
 type posted struct {
@@ -30,11 +33,8 @@ func (e *Engine) post(ctx context.Context, p posted) error {
 	if err != nil {
 		return err
 	}
-	waiting, _, err := e.store.Scan(ctx, storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: maxInbox})
-	if err != nil {
-		return storageError(err)
-	} else if len(waiting) == maxInbox {
-		return fmt.Errorf("%w: %d messages are waiting for the space's owner", ErrCrowded, maxInbox)
+	if err := e.refuseIfCrowded(ctx); err != nil {
+		return err
 	}
 	if err := e.refuseIfHeld(ctx); err != nil {
 		return err
@@ -49,6 +49,19 @@ func (e *Engine) post(ctx context.Context, p posted) error {
 	}
 	// A move that began meanwhile may have left without the message, which must then not be acknowledged.
 	return e.refuseIfHeld(ctx)
+}
+
+func (e *Engine) refuseIfCrowded(ctx context.Context) error {
+	count, size := 0, 0
+	for row, err := range storage.All(ctx, e.store, storage.Scan{Range: storage.Prefix(storage.Inbox), Limit: maxInbox}) {
+		if err != nil {
+			return storageError(err)
+		}
+		if count, size = count+1, size+len(row.Value); count == maxInbox || size >= maxInboxBytes {
+			return fmt.Errorf("%w: %d messages, of %d KiB in all, are waiting for the space's owner", ErrCrowded, count, size>>10)
+		}
+	}
+	return nil
 }
 
 // wholeInbox includes the messages that a move set aside, which are the oldest.
@@ -127,7 +140,7 @@ func (tx *Tx) applyPosted(raw []byte) error {
 	case p.Value == nil:
 		return nil
 	case tx.e.onPost == nil:
-		return errors.New("durable: the engine has no Inbox function")
+		return errors.New("durable: this engine takes no posted messages")
 	default:
 		return tx.e.onPost(tx, p.Value)
 	}

@@ -76,8 +76,10 @@ func (e *Engine) Idle(ctx context.Context) error {
 		e.mu.Unlock()
 		return e.Err()
 	}
-	idle := make(chan struct{})
-	e.idle = append(e.idle, idle)
+	if e.idle == nil {
+		e.idle = make(chan struct{})
+	}
+	idle := e.idle
 	e.mu.Unlock()
 	select {
 	case <-idle:
@@ -90,10 +92,8 @@ func (e *Engine) Idle(ctx context.Context) error {
 }
 
 func (e *Engine) notifyIdle() {
-	if len(e.idle) > 0 && !e.busy() {
-		for _, idle := range e.idle {
-			close(idle)
-		}
+	if e.idle != nil && !e.busy() {
+		close(e.idle)
 		e.idle = nil
 	}
 }
