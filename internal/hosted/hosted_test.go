@@ -97,6 +97,7 @@ func TestWhichRequestsAreSuspended(t *testing.T) {
 	for name, c := range map[string]struct {
 		method, url string
 		since       int64
+		lastID      string
 		busy        time.Duration
 		header      fetch.Header
 		written     string
@@ -106,6 +107,9 @@ func TestWhichRequestsAreSuspended(t *testing.T) {
 		"a stream, from its last id": {
 			url: "/e", header: events, written: "id: 1\ndata: a\n\nid: 2\ndata: id: 9\n\ndata: live\n\n",
 			want: &suspension{fetch.Header{"last-event-id": "2"}, 0, quietPeriod},
+		},
+		"a stream that was asked again and had nothing new, from the same id": {
+			url: "/e", header: events, lastID: "2", want: &suspension{fetch.Header{"last-event-id": "2"}, 0, quietPeriod},
 		},
 		"a stream, once the work has ended": {url: "/e", header: events, busy: 3 * time.Second, want: &suspension{nil, 0, 3*time.Second + quietPeriod}},
 		"not in the middle of an event":     {url: "/e", header: events, written: "id: 1\ndata: a\n"},
@@ -126,7 +130,7 @@ func TestWhichRequestsAreSuspended(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := &recorder{began: time.Now()}
-				req := &fetch.Request{Method: "GET", URL: c.url, Header: fetch.Header{}}
+				req := &fetch.Request{Method: "GET", URL: c.url, Header: fetch.Header{"last-event-id": c.lastID}}
 				if c.method != "" {
 					req.Method = c.method
 				}

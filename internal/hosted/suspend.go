@@ -41,7 +41,8 @@ func (s suspending) Serve(ctx context.Context, w fetch.Responder, req *fetch.Req
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	held := &heldResponse{host: suspender, wroteAt: time.Now()}
+	// A host adds only the latest suspension's header to the first request, so the id is carried on.
+	held := &heldResponse{host: suspender, wroteAt: time.Now(), lastID: req.Header["last-event-id"]}
 	held.since, held.until = shortenPoll(req)
 	held.mu.Lock()
 	held.timer = time.AfterFunc(quietPeriod, func() {
