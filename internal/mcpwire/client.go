@@ -152,6 +152,17 @@ func (c *Client) initialize(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
+// fallBack opens the old way after a probe has failed. If that fails too, and the probe met a modern
+// server, then the server's first refusal is the one that explains.
+func (c *Client) fallBack(ctx context.Context, probe error) (*session, error) {
+	s, err := c.initialize(ctx)
+	if refusal, ok := errors.AsType[*rpcError](probe); ok && err != nil &&
+		(refusal.Code == codeBadHeader || refusal.Code == codeNoCapability || refusal.Code == codeBadVersion) {
+		return nil, probe
+	}
+	return s, err
+}
+
 func (c *Client) newRequest(s *session, method string, params object) *exchange {
 	if s.modern() {
 		info, capabilities := c.about()

@@ -80,7 +80,7 @@ func (t *httpTransport) open(ctx context.Context, c *Client) (*session, error) {
 	if err == nil || ctx.Err() != nil {
 		return s, err
 	}
-	return c.initialize(ctx)
+	return c.fallBack(ctx, err)
 }
 
 func (t *httpTransport) request(method string, s *session) *fetch.Request {

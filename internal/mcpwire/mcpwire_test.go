@@ -44,6 +44,32 @@ func TestTheEraOfASlowOrSilentProgram(t *testing.T) {
 	}
 }
 
+func TestAModernServersRefusalIsNotHiddenByTheOldOpening(t *testing.T) {
+	for _, code := range []int{codeBadHeader, codeNoCapability, codeBadVersion} {
+		answer := func(m *message) string {
+			if m.Method == "server/discover" {
+				return fmt.Sprintf(`{"id":%s,"error":{"code":%d,"message":"the real reason"}}`, m.ID, code)
+			}
+			return fmt.Sprintf(`{"id":%s,"error":{"code":-32601,"message":"no such method"}}`, m.ID)
+		}
+		ctx := fetch.WithClient(t.Context(), fetch.ClientFunc(func(_ context.Context, req *fetch.Request) (*fetch.Response, error) {
+			body, err := io.ReadAll(req.Body)
+			return &fetch.Response{Status: 400, Body: io.NopCloser(strings.NewReader(answer(parse(body))))}, err
+		}))
+		require.ErrorContains(t, NewHTTP("http://server", nil, false).Open(ctx), "the real reason")
+
+		requests, in := io.Pipe()
+		out, replies := io.Pipe()
+		go func() {
+			for lines := bufio.NewScanner(requests); lines.Scan(); {
+				_, _ = fmt.Fprintln(replies, answer(parse(lines.Bytes())))
+			}
+		}()
+		require.ErrorContains(t, NewStream(in, out, true, func() error { return io.EOF }).Open(ctx), "the real reason")
+		require.NoError(t, errors.Join(in.Close(), replies.Close()))
+	}
+}
+
 // Whatever a server answers, to every request alike, a listing and a call end.
 func FuzzAnswers(f *testing.F) {
 	f.Add(200, false, `{"id":ID,"result":{"supportedVersions":["2026-07-28"],"tools":[{"name":"a"}],"resultType":"input_required"}}`)

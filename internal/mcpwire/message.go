@@ -18,8 +18,11 @@ const (
 	modernVersion = "2026-07-28"
 	legacyVersion = "2025-11-25"
 
-	codeNoMethod   = -32601
-	codeBadVersion = -32022
+	codeNoMethod = -32601
+	// Only a modern server gives these three.
+	codeBadHeader    = -32020
+	codeNoCapability = -32021
+	codeBadVersion   = -32022
 )
 
 var legacyVersions = [...]string{legacyVersion, "2025-06-18", "2025-03-26", "2024-11-05"}

@@ -127,8 +127,10 @@ func (t *streamTransport) open(ctx context.Context, c *Client) (*session, error)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	probed := make(chan *session, 1)
+	var probeErr error // set before probed has a value
 	go func() {
-		s, _ := c.discover(ctx)
+		s, err := c.discover(ctx)
+		probeErr = err
 		probed <- s
 	}()
 	select {
@@ -136,7 +138,7 @@ func (t *streamTransport) open(ctx context.Context, c *Client) (*session, error)
 		if s != nil {
 			return s, nil
 		}
-		return c.initialize(ctx)
+		return c.fallBack(ctx, probeErr)
 	case <-time.After(probeTime):
 	}
 	s, err := c.initialize(ctx)
