@@ -197,6 +197,24 @@ func TestRefusedRequestsCreateNothing(t *testing.T) {
 	})
 }
 
+func TestMoreRequestsThanTheGateTakesAtOnceAreAllAnswered(t *testing.T) {
+	onEach(t, everyKind, hosttest.Config{}, func(t *testing.T, h *hosttest.Host) {
+		const requests = 80
+		statuses := make(chan int, requests)
+		for i := range requests {
+			req, err := http.NewRequestWithContext(t.Context(), "GET", h.URL+"/v1/spaces/s/about", nil)
+			require.NoError(t, err)
+			req.Header.Set("Authorization", []string{"Bearer scoped", "Bearer wrong"}[i%2])
+			go func() { statuses <- read(client.Do(req)).status }()
+		}
+		counts := map[int]int{}
+		for range requests {
+			counts[<-statuses]++
+		}
+		require.Equal(t, map[int]int{200: requests / 2, 401: requests / 2}, counts)
+	})
+}
+
 func TestNodeAndGoShareAFileAndItsLock(t *testing.T) {
 	t.Parallel()
 	h := start(t, hosttest.Config{Kind: hosttest.Node})

@@ -1,7 +1,7 @@
 // Turns a space's wake time into the one alarm that its host keeps for it.
 import { Wake } from "./abi.ts";
 import { describe } from "./http.ts";
-import { type Log, MAX_DELAY_MS } from "./instance.ts";
+import type { Log } from "./instance.ts";
 import { consoleLog, Space, type SpaceOptions } from "./space.ts";
 
 // While work runs, the alarm is what brings the space back after a kill. Each one set costs a row,
@@ -9,6 +9,8 @@ import { consoleLog, Space, type SpaceOptions } from "./space.ts";
 const FIRST_BEAT_MS = 2000;
 const LAST_BEAT_MS = 30_000;
 const LAST_RETRY_MS = 3_600_000;
+/** Bounds a timer, which stands still while the machine sleeps and the wall clock does not. */
+const LONGEST_NAP_MS = 60_000;
 
 /** The platform's alarm, and a count that lasts as long as it does. */
 export interface AlarmClock {
@@ -102,7 +104,15 @@ export class TimedSpace extends Space {
 
 	#setTimer(time: number | null): void {
 		if (this.#timer !== undefined) clearTimeout(this.#timer);
-		const wanted = time !== null && !this.closed;
-		this.#timer = wanted ? setTimeout(() => this.wake(), Math.min(time - Date.now(), MAX_DELAY_MS)) : undefined;
+		this.#timer = undefined;
+		if (time === null || this.closed) return;
+		const delay = time - Date.now();
+		if (delay > LONGEST_NAP_MS) this.#timer = setTimeout(() => this.#napped(time), LONGEST_NAP_MS);
+		else this.#timer = setTimeout(() => this.wake(), delay);
+	}
+
+	#napped(time: number): void {
+		if (Date.now() < time) this.#setTimer(time);
+		else void this.wake();
 	}
 }

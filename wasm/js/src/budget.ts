@@ -4,7 +4,7 @@ import { Refusal } from "./http.ts";
 export const MIB = 2 ** 20;
 
 /** What an instance is taken to need until it has grown past that. */
-const INSTANCE_BYTES = 10 * MIB;
+export const INSTANCE_BYTES = 10 * MIB;
 const MAX_WAITING = 4096;
 
 export interface BudgetOptions {

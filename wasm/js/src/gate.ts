@@ -1,4 +1,5 @@
 // Stands before the spaces, so that a request that would be refused opens and creates nothing.
+import { INSTANCE_BYTES, MemoryBudget } from "./budget.ts";
 import { encode } from "./bytes.ts";
 import { type HostRequest, type HostResponse, sourceOf } from "./http.ts";
 import { type HostOptions, Space } from "./space.ts";
@@ -27,8 +28,13 @@ export class Gate {
 	// Each request has an instance to itself, since in a Worker I/O belongs to the request that began it.
 	#spare: Space | undefined;
 
-	constructor(options: HostOptions) {
-		this.#options = options;
+	/**
+	 * Anyone can make the gate start instances, so it runs at most atOnce and further requests wait.
+	 * They are outside the spaces' budget, so that a full host can still refuse.
+	 */
+	constructor(options: HostOptions, atOnce = 32) {
+		// A Worker lets a request whose client has gone run for 30 s, which must be enough to leave the line.
+		this.#options = { ...options, budget: new MemoryBudget(atOnce * INSTANCE_BYTES, { waitMs: 20_000, abandonedMs: 30_000 }) };
 	}
 
 	/** The space to which the request may go on, or else its answer. The body is not read. */

@@ -50,7 +50,7 @@ export function failure(error: unknown): HostResponse {
 	const status = error instanceof Refusal ? error.status : 500;
 	const headers: Fields = { "content-type": "application/json", "x-content-type-options": "nosniff" };
 	if (status === 503) headers["retry-after"] = "1";
-	const code = status === 503 ? "unavailable" : "internal";
+	const code = status === 503 ? "unavailable" : status < 500 ? "invalid" : "internal";
 	return { status, headers, body: encode(JSON.stringify({ error: { code, message: describe(error) } })) };
 }
 

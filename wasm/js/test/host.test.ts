@@ -4,9 +4,11 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { Kind } from "../src/abi.ts";
-import { Alarm } from "../src/alarm.ts";
+import { Alarm, TimedSpace } from "../src/alarm.ts";
 import { MemoryBudget, MIB } from "../src/budget.ts";
-import { type Bytes, Reader, Writer } from "../src/bytes.ts";
+import { type Bytes, decode, Reader, Writer } from "../src/bytes.ts";
+import { Gate } from "../src/gate.ts";
+import { failure, Refusal } from "../src/http.ts";
 import { Link } from "../src/link.ts";
 import { Space, type SpaceOptions } from "../src/space.ts";
 
@@ -79,6 +81,34 @@ test("an instance that finds no room in time is refused, and the next gets in", 
 	assert.equal(budget.stats().peakResident, 1);
 });
 
+test("a flood of requests with no token starts only so many instances at once, and all are answered", async (t) => {
+	const started = t.mock.method(WebAssembly, "instantiate");
+	const gate = new Gate({ module: probe, vars: { PERDURE_TOKEN: "t" } }, 4);
+	const request = { method: "GET", url: "http://localhost/v1/spaces/s/about", headers: {} };
+	const verdicts = Array.from({ length: 40 }, () => gate.check(request));
+	// Every check has gone as far as it can before an instance is ready.
+	await Promise.resolve();
+	await Promise.resolve();
+	assert.equal(started.mock.callCount(), 4);
+	for (const verdict of await Promise.all(verdicts)) assert.equal(typeof verdict === "object" && verdict.status, 401);
+});
+
+test("work that fell due while the machine slept starts within a minute, and not before it is due", async (t) => {
+	const MINUTE = 60_000;
+	let now = 1_800_000_000_000;
+	t.mock.method(Date, "now", () => now);
+	t.mock.timers.enable({ apis: ["setTimeout"] });
+	const space = new TimedSpace({ module: probe, host: "file", name: "s", heartbeatMs: 30 * MINUTE });
+	const call = t.mock.method(space, "call", async () => new Uint8Array(0));
+	await space.wake();
+	const pass = (clock: number, timers: number) => {
+		now += clock;
+		t.mock.timers.tick(timers);
+		return call.mock.callCount();
+	};
+	assert.deepEqual([pass(MINUTE, MINUTE), pass(40 * MINUTE, MINUTE)], [1, 2]);
+});
+
 test("heartbeats grow apart while work runs, and a wake time that stays in the past does not spin", async (t) => {
 	t.mock.timers.enable({ apis: ["Date"], now: 1_000_000 });
 	const delays: (number | null)[] = [];
@@ -95,6 +125,11 @@ test("heartbeats grow apart while work runs, and a wake time that stays in the p
 	alarm.want(0);
 	alarm.want(1);
 	assert.deepEqual(delays, [2000, 4000, 8000, 16000, 30000, 30000, 30000, null, 2000]);
+});
+
+test("a host's refusal of a bad request is not called its own fault", () => {
+	const codeOf = (error: Error) => JSON.parse(decode(failure(error).body as Bytes)).error.code;
+	assert.deepEqual([new Refusal(400, ""), new Refusal(503, ""), new Error()].map(codeOf), ["invalid", "unavailable", "internal"]);
 });
 
 test("values read back as they were written", () => {

@@ -69,7 +69,7 @@ export function d1Worker(options: D1Options): ExportedHandler<D1Env> {
 		new Space({ ...host, host: "d1", name, ports: { ...host.ports, sql: d1Port(env.DB, onQuery) } });
 	return {
 		async fetch(request, env, ctx) {
-			const verdict = await admit(request, env);
+			const verdict = await admit(request, env, ctx);
 			if (typeof verdict !== "string") return verdict;
 			const host = hostOptions(env, options);
 			const space = open(env, host, verdict);

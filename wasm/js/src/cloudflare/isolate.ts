@@ -15,6 +15,7 @@ export interface WorkerOptions extends HostOptions {
  * instances that have not been collected yet.
  */
 export const isolateBudget = new MemoryBudget(80 * MIB, { abandonedMs: 5 * 60_000 });
+const GATES_AT_ONCE = 4;
 
 /** Fills in what is the same in every Worker. The variables and secrets become the agent's settings. */
 export function hostOptions(env: object, options: WorkerOptions): HostOptions & { vars: Fields } {
@@ -56,15 +57,19 @@ export interface FrontEnv {
 }
 
 /** Makes the function that gives the space to which a request may go on, or else its answer. */
-export function front(options: WorkerOptions): (request: Request, env: FrontEnv) => Promise<string | Response> {
+export function front(
+	options: WorkerOptions,
+): (request: Request, env: FrontEnv, ctx: ExecutionContext) => Promise<string | Response> {
 	const gates = new WeakMap<object, Gate>();
-	return async (request, env) => {
+	return async (request, env, ctx) => {
 		const assets = new URL(request.url).pathname.startsWith("/v1/") ? undefined : env.ASSETS;
 		if (assets && env.PERDURE_TOKEN) return assets.fetch(request);
-		// The gate is outside the budget, so that a full isolate can still refuse.
-		const gate = gates.get(env) ?? new Gate({ ...hostOptions(env, options), budget: undefined });
+		const gate = gates.get(env) ?? new Gate(hostOptions(env, options), GATES_AT_ONCE);
 		gates.set(env, gate);
-		const verdict = await gate.check(readRequest(request));
+		const checked = gate.check(readRequest(request));
+		// Or a request whose client has gone would keep its place in the gate's line.
+		ctx.waitUntil(checked);
+		const verdict = await checked;
 		if (typeof verdict === "string") return verdict;
 		// Without the token, the UI is shown only by an agent that has an authorizer of its own.
 		return assets && verdict.status === 404 ? assets.fetch(request) : toResponse(verdict);

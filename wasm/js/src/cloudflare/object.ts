@@ -128,8 +128,8 @@ export interface ObjectEnv extends FrontEnv {
 export function objectWorker(options: WorkerOptions): ExportedHandler<ObjectEnv> {
 	const admit = front(options);
 	return {
-		async fetch(request, env) {
-			const verdict = await admit(request, env);
+		async fetch(request, env, ctx) {
+			const verdict = await admit(request, env, ctx);
 			return typeof verdict === "string" ? env.SPACES.getByName(verdict).fetch(request) : verdict;
 		},
 	};

@@ -90,7 +90,7 @@ export class NodeHost {
 		const vars = options.vars ?? ({ ...process.env } as Fields);
 		const workspace = options.workspace && realpathSync(options.workspace); // a missing folder is an error now
 		this.#options = { ...options, vars, workspace, transport: options.transport ?? nodeTransport };
-		this.#gate = new Gate({ ...this.#options, budget: undefined });
+		this.#gate = new Gate(this.#options);
 	}
 
 	/** Looks at each space in the folder, goes on with its unfinished work and sets its timer. */
