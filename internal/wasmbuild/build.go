@@ -5,6 +5,7 @@ package wasmbuild
 import (
 	"context"
 	"fmt"
+	"go/version"
 	"os"
 	"os/exec"
 	"slices"
@@ -74,7 +75,7 @@ func Pack(wasm []byte) ([]byte, error) {
 			// Go imports nothing but functions, which come first in the numbering.
 			imports = int((&wasmfile.Cursor{Rest: s.Content}).Count())
 		case wasmfile.CodeSection:
-			s.Content, err = packCode(s.Content, imports)
+			s.Content, err = packCode(s.Content, imports, slices.ContainsFunc(sections, namesKnownGo))
 		case wasmfile.DataSection:
 			s.Content, err = packData(s.Content)
 		}
@@ -83,4 +84,19 @@ func Pack(wasm []byte) ([]byte, error) {
 		return nil, err
 	}
 	return wasmfile.Join(sections), nil
+}
+
+// knownGo is the release whose runtime the rewriting of functions was read against. A later one
+// could resume a goroutine somewhere new, with no sign of that in the code.
+const knownGo = "go1.26"
+
+// namesKnownGo reports whether a section is the one in which the linker gives that release.
+func namesKnownGo(s wasmfile.Section) bool {
+	c := wasmfile.Cursor{Rest: s.Content}
+	if s.ID != wasmfile.CustomSection || string(c.Sized()) != "producers" {
+		return false
+	}
+	// The first value of the first field is the language's name and version.
+	_, _, _, _ = c.Count(), c.Sized(), c.Count(), c.Sized()
+	return version.Lang(string(c.Sized())) == knownGo
 }

@@ -18,7 +18,8 @@ const (
 var loadStackPointer = []Instruction{{Op: GlobalGet}, {Op: LocalSet, N: stackLocal}}
 
 // packCode rewrites a code section, whose first function has the number that follows the imports.
-func packCode(section []byte, imports int) ([]byte, error) {
+// Unless reshape is set, it only shortens arithmetic.
+func packCode(section []byte, imports int, reshape bool) ([]byte, error) {
 	// The first pass finds the functions that are both understood and called by name.
 	understood, called := make([]bool, imports), map[int64]bool{}
 	if _, err := MapFunctions(section, func(dst, body []byte) ([]byte, error) {
@@ -41,7 +42,7 @@ func packCode(section []byte, imports int) ([]byte, error) {
 	return MapFunctions(section, func(dst, body []byte) ([]byte, error) {
 		number++
 		code, err := decode(body)
-		if f := parseFunction(code); f != nil {
+		if f := parseFunction(code); f != nil && reshape {
 			for i := range f.parts {
 				f.parts[i].code = shortenCalls(f.parts[i].code, pushesForCaller)
 			}

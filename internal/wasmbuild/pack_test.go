@@ -3,6 +3,7 @@
 package wasmbuild_test
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,6 +58,11 @@ func TestAPackedProgramIsSmallerAndDoesTheSame(t *testing.T) {
 	before, after := sizes(t, plain), sizes(t, packed)
 	assert.Less(t, after[wasmfile.CodeSection]/before[wasmfile.CodeSection], 0.8)
 	assert.Less(t, after[wasmfile.DataSection]/before[wasmfile.DataSection], 0.85)
+
+	later, err := wasmbuild.Pack(bytes.ReplaceAll(plain, []byte("go1.26"), []byte("go1.99")))
+	require.NoError(t, err)
+	assert.Equal(t, want, run(t, later))
+	assert.Greater(t, sizes(t, later)[wasmfile.CodeSection], 1.1*after[wasmfile.CodeSection], "an unknown Go's functions keep their shape")
 
 	_, err = wasmbuild.Pack(plain[:len(plain)/2])
 	assert.ErrorIs(t, err, wasmfile.ErrMalformed)

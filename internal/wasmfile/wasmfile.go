@@ -11,6 +11,7 @@ const magic = "\x00asm\x01\x00\x00\x00"
 
 // The ids of sections.
 const (
+	CustomSection = 0
 	ImportSection = 2
 	MemorySection = 5
 	GlobalSection = 6
