@@ -100,26 +100,52 @@ scenario("a tab whose lock is stolen stops, and goes on when it has the lock aga
 	assert.equal(await page.getByText("who has lost the space").count(), 0);
 });
 
-scenario("a claim through another connection fences an owner that has committed on its own", async (scene) => {
-	const page = await configured(scene);
-	await say(page, "Hello.");
-	const stale = (await scene.model.next()).say("From the old owner");
-	await sees(page, "From the old owner");
-	await page.evaluate(async (name) => {
-		const version = (await indexedDB.databases()).find((database) => database.name === name)?.version ?? 0;
-		const request = indexedDB.open(name, version + 1);
-		request.onupgradeneeded = () => {
-			const rows = request.transaction?.objectStore("rows");
-			rows?.put(new TextEncoder().encode("99").buffer, "\x01epoch");
-			rows?.put(new TextEncoder().encode("another").buffer, "\x01owner");
-		};
-		await new Promise((resolve) => request.addEventListener("success", resolve));
-		request.result.close();
-	}, `perdure:${scene.space}`);
-	stale.say(", who has lost the space.").end();
-	(await scene.model.next()).say("From the new owner.").end();
-	await answered(page, "From the new owner.");
-	assert.equal(await page.getByText("who has lost the space").count(), 0);
+// The epoch is the same in the second case, as it can be after the site's data is cleared.
+for (const row of ["epoch", "owner"])
+	scenario(`another connection that claims with a new ${row} fences the owner`, async (scene) => {
+		const page = await configured(scene);
+		await say(page, "Hello.");
+		const stale = (await scene.model.next()).say("From the old owner");
+		await sees(page, "From the old owner");
+		await page.evaluate(
+			async ({ name, row }) => {
+				const version = (await indexedDB.databases()).find((database) => database.name === name)?.version ?? 0;
+				const request = indexedDB.open(name, version + 1);
+				request.onupgradeneeded = () => {
+					const rows = request.transaction?.objectStore("rows");
+					rows?.put(new TextEncoder().encode("99").buffer, `\x01${row}`);
+				};
+				await new Promise((resolve) => request.addEventListener("success", resolve));
+				request.result.close();
+			},
+			{ name: `perdure:${scene.space}`, row },
+		);
+		stale.say(", who has lost the space.").end();
+		(await scene.model.next()).say("From the new owner.").end();
+		await answered(page, "From the new owner.");
+		assert.equal(await page.getByText("who has lost the space").count(), 0);
+	});
+
+scenario("a connection that will not close is named, and the space goes on once it has", async (scene) => {
+	const page = await scene.site();
+	await say(page, 'script [{"text":"First."}]');
+	await answered(page, "First.");
+	const holder = await page.context().newPage();
+	await holder.goto(`${env.SITE}/icon.svg`);
+	await holder.evaluate(
+		(name) =>
+			new Promise((resolve) =>
+				Object.assign(globalThis, { held: indexedDB.open(name) }).held.addEventListener("success", resolve),
+			),
+		`perdure:${scene.space}`,
+	);
+	await page.reload();
+	await answered(page, "First.");
+	await say(page, 'script [{"text":"Second."}]');
+	await page.locator(".dock").getByText("is held open by another tab or script").waitFor();
+	await holder.close();
+	await press(page, "Send");
+	await answered(page, "Second.");
 });
 
 scenario("a full quota is a clear error, and loses nothing that was stored", async (scene) => {

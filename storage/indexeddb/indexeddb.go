@@ -50,6 +50,9 @@ type store struct {
 	// writing guards written, the wake time that is known to be stored and the epoch that stored it.
 	writing sync.Mutex
 	written storage.Head
+	// owner made this handle's last claim, which gave the epoch claimed. writing guards both.
+	owner   string
+	claimed storage.Epoch
 }
 
 // state is the store's own rows.
@@ -168,7 +171,7 @@ func (s *store) Claim(ctx context.Context, c storage.Claim) (storage.Head, error
 	if err == nil && after.Epoch != before.Epoch+1 {
 		return storage.Head{}, storage.ErrFenced
 	}
-	s.written = after.Head
+	s.written, s.owner, s.claimed = after.Head, c.Owner, before.Epoch+1
 	return after.head(), err
 }
 
@@ -183,7 +186,14 @@ func (s *store) Commit(ctx context.Context, epoch storage.Epoch, b *storage.Batc
 	for _, row := range b.Puts {
 		size += 9 + len(row.Key) + len(row.Value)
 	}
+
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	t := append(make(transaction, 0, size), s.writeMode).fence(epochKey, number(epoch))
+	if epoch == s.claimed {
+		// Epochs start again if the site's data is cleared.
+		t = t.fence(ownerKey, []byte(s.owner))
+	}
 	for _, r := range b.Clears {
 		if r.Start = max(r.Start, firstKey); r.Start < r.End {
 			t = t.clear(r)
@@ -197,9 +207,6 @@ func (s *store) Commit(ctx context.Context, epoch storage.Epoch, b *storage.Batc
 	for _, row := range b.Puts {
 		t = t.put(row.Key, row.Value)
 	}
-
-	s.writing.Lock()
-	defer s.writing.Unlock()
 	next := storage.Head{Epoch: epoch, Wake: b.Wake}
 	if next != s.written {
 		if b.Wake == storage.Never {
