@@ -3,6 +3,9 @@
 package main
 
 import (
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -82,6 +85,47 @@ func TestTheSameRequestIDAttaches(t *testing.T) {
 	assert.Equal(t, "a\n", u.ok(args...))
 	assert.Equal(t, "x\n", u.read("a.started"))
 	assert.Equal(t, 2, u.model.Count())
+}
+
+// A quick run can end before the command first looks at it. A repeated request id makes that certain.
+func TestARunThatHasEndedIsShownWholeAndAlone(t *testing.T) {
+	u := newUser(t)
+	args := []string{"run", "-c", "work", "--request-id", "quick", job("echo quick")}
+	u.ok("run", "-c", "work", say("before"))
+	u.ok(args...)
+	u.ok("run", "-c", "work", job("echo after"))
+
+	o := u.start(args...).exits(0)
+	assert.Equal(t, "quick\n", o.out)
+	assert.Contains(t, o.err, "✓ bash echo quick")
+	assert.NotContains(t, o.err, "after")
+	var kinds []any
+	for _, e := range jsonLines(t, u.ok(append(args, "--json")...)) {
+		if entry, ok := e["entry"].(object); ok {
+			kinds = append(kinds, entry["kind"])
+		}
+	}
+	assert.Equal(t, []any{"user", "assistant", "tool", "assistant"}, kinds)
+}
+
+// A run that is continued has no message of its own to mark where it starts.
+func TestAContinuedRunThatHasEndedIsShown(t *testing.T) {
+	u := newUser(t, bash("echo late").AfterFailing(1, &model.Error{Kind: model.Fatal, Message: "refused"}), scripted.Echo())
+	u = u.with("PERDURE_TOKEN=a-token-for-tests")
+	address, err := url.Parse(u.start("serve", "--listen", "127.0.0.1:0").url())
+	require.NoError(t, err)
+	slow := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		if r.SetURL(address); strings.Contains(r.In.URL.Path, "/submissions/") {
+			r.Out.URL.RawQuery = "wait=60"
+		}
+	}})
+	defer slow.Close()
+
+	assert.Contains(t, u.start("run", "--url", slow.URL, "-c", "work", "go").exits(1).err, "refused")
+	o := u.start("resume", "--url", slow.URL, "work").exits(0)
+	assert.Equal(t, "late\n", o.out)
+	assert.Contains(t, o.err, "✓ bash echo late")
+	assert.NotContains(t, o.err, "refused")
 }
 
 func TestCtrlCAbortsTheRunAndItsCommand(t *testing.T) {

@@ -108,7 +108,7 @@ func (inv *Invocation) chatByLines(ctx context.Context, c *client.Client, name s
 			}
 			id, err := inv.submit(ctx, c, name, core.Input{Text: line})
 			if err == nil {
-				err = inv.follow(ctx, c, id, inv.nextInterrupt())
+				err = inv.follow(ctx, c, followed{id: id}, inv.nextInterrupt())
 			}
 			if inv.interrupt.Store(nil); err != nil {
 				return err

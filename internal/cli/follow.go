@@ -35,23 +35,35 @@ type follower struct {
 	sub    core.SubmissionInfo
 	shown  int64 // the position of the last entry shown
 	asker
-	interrupted bool
+	interrupted    bool
+	continuedAfter int64
 }
 
-func (inv *Invocation) follow(ctx context.Context, c *client.Client, id string, interrupt <-chan struct{}) (err error) {
+// followed names a submission to follow.
+type followed struct {
+	id string
+	// after is the last entry before a run that this command has continued, which has no message to start from.
+	after int64
+}
+
+func (inv *Invocation) follow(ctx context.Context, c *client.Client, what followed, interrupt <-chan struct{}) (err error) {
 	f := &follower{Invocation: inv, client: c, view: inv.newView(screen.Transcript{Screen: inv.progress}), asker: asker{screen: inv.progress}}
-	if f.sub, err = c.Submission(ctx, id); err != nil {
+	if f.sub, err = c.Submission(ctx, what.id); err != nil {
 		return err
 	}
+	f.continuedAfter = what.after
 	if inv.json {
-		if err := inv.report(event{Type: "accepted", Conversation: f.sub.Conversation, Submission: id}); err != nil {
+		if err := inv.report(event{Type: "accepted", Conversation: f.sub.Conversation, Submission: what.id}); err != nil {
 			return err
 		}
 	}
-	if !f.sub.Status.Ended() {
+	if f.sub.Status.Ended() {
+		f.shown, _ = f.start()
+		err = f.showRest(ctx)
+	} else {
 		err = f.watch(ctx, interrupt)
-		f.view.Clear()
 	}
+	f.view.Clear()
 	if err != nil {
 		if ctx.Err() != nil && !f.interrupted && inv.url == "" {
 			inv.progress.Note("The run is stored. Finish it with: %s", inv.hint("resume", f.sub.Conversation))
@@ -61,6 +73,14 @@ func (inv *Invocation) follow(ctx context.Context, c *client.Client, id string, 
 	return f.conclude()
 }
 
+// start returns the position after which the submission's entries lie, if that is known.
+func (f *follower) start() (after int64, known bool) {
+	if f.sub.Entry > 0 {
+		return f.sub.Entry - 1, true
+	}
+	return f.continuedAfter, f.continuedAfter > 0
+}
+
 func (f *follower) watch(ctx context.Context, interrupt <-chan struct{}) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -68,8 +88,14 @@ func (f *follower) watch(ctx context.Context, interrupt <-chan struct{}) error {
 	if err != nil {
 		return err
 	}
-	if f.shown = info.LastEntry; f.sub.Entry > 0 {
-		f.shown = f.sub.Entry - 1
+	if f.sub.Entry == 0 { // it may have started since, and then info counts some of its entries
+		if f.sub, err = f.client.Submission(ctx, f.sub.ID); err != nil {
+			return err
+		}
+	}
+	f.shown = info.LastEntry
+	if after, known := f.start(); known {
+		f.shown = after
 	} else if f.sub.Status == core.Queued && !f.json {
 		f.progress.Note("Queued behind work that is under way.")
 	}
@@ -138,10 +164,15 @@ func (f *follower) show(u core.Update) {
 
 // refresh reads the submission and, if it has ended, shows the entries that the watch has not reached.
 func (f *follower) refresh(ctx context.Context) (err error) {
-	if f.sub, err = f.client.Submission(ctx, f.sub.ID); err != nil || !f.sub.Status.Ended() || f.sub.Entry == 0 {
+	if f.sub, err = f.client.Submission(ctx, f.sub.ID); err != nil || !f.sub.Status.Ended() {
 		return err
 	}
-	if f.sub.AnswerEntry != 0 && f.shown >= f.sub.AnswerEntry {
+	return f.showRest(ctx)
+}
+
+// showRest shows what is left of a submission that has ended.
+func (f *follower) showRest(ctx context.Context) error {
+	if _, known := f.start(); !known || f.sub.AnswerEntry != 0 && f.shown >= f.sub.AnswerEntry {
 		return nil
 	}
 	for e, err := range f.client.Entries(ctx, f.sub.Conversation, f.shown) {

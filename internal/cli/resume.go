@@ -54,13 +54,13 @@ func (inv *Invocation) resume(ctx context.Context, args []string, background boo
 	if c, err = inv.connect(writing); err != nil {
 		return err
 	}
-	var ids []string
+	var runs []followed
 	for _, info := range targets {
 		more, err := inv.revive(ctx, c, info, given)
 		if err != nil {
 			return err
 		}
-		ids = append(ids, more...)
+		runs = append(runs, more...)
 	}
 	if slices.ContainsFunc(targets, isPaused) || len(args) == 0 {
 		if err := c.Call(ctx, "POST", "/resume", nil, nil); err != nil && !client.Is(err, "forbidden") {
@@ -73,11 +73,11 @@ func (inv *Invocation) resume(ctx context.Context, args []string, background boo
 	if c, err = inv.connect(working); err != nil {
 		return err
 	}
-	if len(ids) == 0 {
+	if len(runs) == 0 {
 		inv.progress.Note("No run is unfinished.")
 		return inv.untilQuiet(ctx, c)
 	}
-	return inv.followAll(ctx, c, ids)
+	return inv.followAll(ctx, c, runs)
 }
 
 // resumable returns the conversation that args name, or else all that are at work, oldest first.
@@ -100,12 +100,12 @@ func resumable(ctx context.Context, c *client.Client, args []string) (targets []
 
 // revive returns the submissions to follow. It gives a conversation another workspace only if its own
 // is not on this machine, or if it is a copy.
-func (inv *Invocation) revive(ctx context.Context, c *client.Client, info core.ConversationInfo, workspaceGiven bool) ([]string, error) {
+func (inv *Invocation) revive(ctx context.Context, c *client.Client, info core.ConversationInfo, workspaceGiven bool) ([]followed, error) {
 	if info.Last == nil && len(info.Queue) == 0 {
 		return nil, fmt.Errorf("the conversation %s has had no run", info.Name)
 	}
 	if !atWork(info) && info.Last.Status == core.Done {
-		return []string{info.Last.ID}, nil
+		return []followed{{id: info.Last.ID}}, nil
 	}
 	want, err := inv.revivedSettings(info, workspaceGiven)
 	if err == nil && (want.Model != info.Settings.Model || want.Folder != info.Settings.Folder || want.Budget != info.Settings.Budget) {
@@ -116,12 +116,16 @@ func (inv *Invocation) revive(ctx context.Context, c *client.Client, info core.C
 	}
 	if !atWork(info) {
 		id, err := c.Send(ctx, info.Name, core.Input{Continue: true})
-		return []string{id}, err
+		return []followed{{id: id, after: info.LastEntry}}, err
 	}
-	if info.Last == nil || info.Last.Status.Ended() {
-		return info.Queue, nil
+	var runs []followed
+	if info.Last != nil && !info.Last.Status.Ended() {
+		runs = append(runs, followed{id: info.Last.ID})
 	}
-	return append([]string{info.Last.ID}, info.Queue...), nil
+	for _, id := range info.Queue {
+		runs = append(runs, followed{id: id})
+	}
+	return runs, nil
 }
 
 func (inv *Invocation) revivedSettings(info core.ConversationInfo, workspaceGiven bool) (core.Settings, error) {
@@ -162,10 +166,10 @@ func isFolder(path string) bool {
 }
 
 // followAll goes on after a run that fails or waits for a person, and exits as the first such one does.
-func (inv *Invocation) followAll(ctx context.Context, c *client.Client, ids []string) (first error) {
+func (inv *Invocation) followAll(ctx context.Context, c *client.Client, runs []followed) (first error) {
 	interrupt := inv.nextInterrupt()
-	for _, id := range ids {
-		err := inv.follow(ctx, c, id, interrupt)
+	for _, run := range runs {
+		err := inv.follow(ctx, c, run, interrupt)
 		if exit, ok := errors.AsType[*exitError](err); ctx.Err() != nil || ok && exit.status == exitInterrupted {
 			return err
 		}

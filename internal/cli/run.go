@@ -105,7 +105,7 @@ func (inv *Invocation) run(ctx context.Context, conversation string, in core.Inp
 		return err
 	}
 	if !background {
-		return inv.follow(ctx, c, id, interrupt)
+		return inv.follow(ctx, c, followed{id: id}, interrupt)
 	}
 	if err := inv.continueInBackground(); err != nil {
 		return err
