@@ -168,6 +168,14 @@ func TestTheReviewerIsCalledAndCannotWrite(t *testing.T) {
 	assert.Contains(t, s.until(s.send("c", "1"), "done").Get("answer").Str, "draft")
 }
 
+func TestTheReviewerGivesUpOnAModelThatWillNotBeReviewed(t *testing.T) {
+	s := serve(t, "reviewer", nil)
+	for _, request := range []string{"1", "2"} {
+		sub := s.send("c", request, scripted.Call("write", env.Write{Path: "a.txt", Content: request}))
+		assert.Contains(t, s.until(sub, "failed").Get("reason").Str, "not reviewed after 2 reminders")
+	}
+}
+
 func TestAToolInAModuleMakesHTTPCallsWithFetchAndWithAClient(t *testing.T) {
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)

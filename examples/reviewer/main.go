@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/perdure/perdure"
 	"github.com/perdure/perdure/core"
@@ -15,17 +16,31 @@ var review = tools.Subagent("review", "Have a change reviewed. Name the files an
 	Tools:        []string{"read", "grep", "find", "ls"},
 })
 
-// insist sends the agent back to work if it has changed a file since the last review.
+const (
+	reminder     = "Have your change reviewed before you finish."
+	maxReminders = 2
+)
+
+// insist sends the agent back to work if it has changed a file since the last review. It fails the run
+// of a model that takes no notice, which would otherwise go on until its budget is used up.
 func insist(ctx context.Context, conv *core.Conversation, _ string) (again string, _ error) {
 	entries, err := conv.Entries(ctx, core.EntryPage{Latest: true})
+	ignored := 0
 	for _, e := range entries {
 		switch m := e.Message; {
 		case m == nil || m.Failed:
+		case e.Kind == core.KindNote && m.Text == reminder:
+			ignored++
+		case e.Kind == core.KindUser:
+			ignored = 0
 		case m.Name == "write", m.Name == "edit":
-			again = "Have your change reviewed before you finish."
+			again = reminder
 		case m.Name == "review":
-			again = ""
+			again, ignored = "", 0
 		}
+	}
+	if again != "" && ignored >= maxReminders {
+		return "", fmt.Errorf("the change was not reviewed after %d reminders", ignored)
 	}
 	return again, err
 }
