@@ -151,7 +151,7 @@ func (r *agUIRun) resume() error {
 		}
 		answer, err := entry.answer(info.Questions[i])
 		if err == nil {
-			err = r.space.Answer(r.ctx, entry.InterruptID, answer)
+			err = r.conversation().Answer(r.ctx, entry.InterruptID, answer)
 		}
 		if err != nil && !errors.Is(err, core.ErrConflict) {
 			return err

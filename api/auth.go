@@ -33,6 +33,10 @@ type Access struct {
 // Authorizer returns nil to let a request through. An error that matches [ErrUnauthenticated]
 // gives 401 and any other 403, with its text. It must not read the body. It is asked more than
 // once for some requests, and every 15 seconds during a stream. Its context has no space.
+//
+// For a request that brings input it is also asked for [Read] on the space, and on a conversation
+// that is nobody's. If it refuses either, the input isolates its conversation: see
+// [core.ConversationInfo.Isolated].
 type Authorizer func(ctx context.Context, req *fetch.Request, access Access) error
 
 // ErrUnauthenticated means that the caller has not shown who they are.
@@ -63,3 +67,14 @@ func (c *call) may(action Action) error {
 	access.Action = action
 	return c.authorize(access)
 }
+
+// isGuest reports whether the caller may not read all of the space, and so must not have the agent
+// read it either. An authorizer may hold back the space as a whole, or its conversations by name.
+func (c *call) isGuest() bool {
+	whole := Access{Space: c.access.Space, Action: Read}
+	another := Access{Space: c.access.Space, Conversation: anyConversation, Action: Read}
+	return c.authorize(whole) != nil || c.authorize(another) != nil
+}
+
+// anyConversation stands for one that nobody has been given.
+const anyConversation = "(any other conversation)"

@@ -171,7 +171,12 @@ func TestAnAuthorizerReplacesTheTokens(t *testing.T) {
 	s.do("GET", space, "", "X-User", "other").refuses(403, "forbidden", "not your space")
 	id := as[accepted](s.do("POST", chat+"/messages", `{"text":"hi"}`, "X-User", "acme").is(202)).Submission
 	s.do("GET", space+"/submissions/"+id, "", "X-User", "acme").is(200)
-	require.Equal(t, []Access{{"acme", "chat", Send, false}, {"acme", "", Read, true}, {"acme", "chat", Read, false}}, []Access{<-asked, <-asked, <-asked})
+	for _, want := range []Access{
+		{"acme", "chat", Send, false}, {"acme", "", Read, false}, {"acme", anyConversation, Read, false},
+		{"acme", "", Read, true}, {"acme", "chat", Read, false},
+	} {
+		require.Equal(t, want, <-asked)
+	}
 }
 
 func TestACallbackNeedsItsSpacesSeal(t *testing.T) {

@@ -66,7 +66,14 @@ func (c *call) finish() {
 	}
 }
 
-func (c *call) conversation() *core.Conversation { return c.space.Conversation(c.access.Conversation) }
+// conversation is a guest's handle, if the request may bring input and its caller is one.
+func (c *call) conversation() *core.Conversation {
+	conv := c.space.Conversation(c.access.Conversation)
+	if c.route.method != "GET" && c.isGuest() {
+		return conv.AsGuest()
+	}
+	return conv
+}
 
 // start begins the response, with the header that every response has and these fields.
 func (c *call) start(status int, header fetch.Header) {

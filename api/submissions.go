@@ -111,5 +111,5 @@ func (c *call) answer() error {
 	if q.Approval && in.Approve == nil {
 		return invalid(`this is an approval: say "approve": true or false`)
 	}
-	return c.reply(nil, c.space.Answer(c.ctx, q.ID, core.Answer{Approve: in.Approve != nil && *in.Approve, Text: in.Text}))
+	return c.reply(nil, c.conversation().Answer(c.ctx, q.ID, core.Answer{Approve: in.Approve != nil && *in.Approve, Text: in.Text}))
 }

@@ -18,6 +18,7 @@ type command struct {
 	ID           string  `json:"id,omitempty"`
 	Input        *Input  `json:"input,omitempty"`
 	Answer       *Answer `json:"answer,omitempty"`
+	Guest        bool    `json:"guest,omitempty"`
 }
 
 const (
@@ -57,7 +58,7 @@ func (s *Space) perform(ctx context.Context, cmd command) error {
 // apply carries out a command or, without write, only says whether it could. An error means that
 // nothing was changed.
 func (s *Space) apply(tx *durable.Tx, cmd command, write bool) error {
-	conv := s.Conversation(cmd.Conversation)
+	conv := &Conversation{space: s, name: cmd.Conversation, guest: cmd.Guest}
 	switch {
 	case cmd.Op == opSend && cmd.Input != nil && write:
 		return s.submit(tx, conv, cmd.Input, submissionRecord{})
@@ -77,7 +78,7 @@ func (s *Space) apply(tx *durable.Tx, cmd command, write bool) error {
 	case cmd.Op == opWithdraw:
 		return s.withdraw(tx, cmd.ID, write)
 	case cmd.Op == opAnswer && cmd.Answer != nil:
-		return s.answer(tx, cmd.ID, *cmd.Answer, write)
+		return s.answer(tx, cmd, write)
 	}
 	return fmt.Errorf("%w: unknown command %.40q", ErrInvalid, cmd.Op)
 }

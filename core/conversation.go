@@ -16,10 +16,11 @@ import (
 type Conversation struct {
 	space *Space
 	name  string
+	guest bool
 }
 
 // Conversation returns the handle for a name: any text of up to [MaxNameBytes].
-func (s *Space) Conversation(name string) *Conversation { return &Conversation{s, name} }
+func (s *Space) Conversation(name string) *Conversation { return &Conversation{space: s, name: name} }
 
 // Name is the conversation's name.
 func (c *Conversation) Name() string { return c.name }
@@ -57,6 +58,9 @@ func (c *Conversation) ensure(tx *durable.Tx) (*conversationRecord, error) {
 		return nil, fmt.Errorf("%w: names that start with %q are kept for subagents", ErrInvalid, subagentPrefix)
 	default:
 		*rec = c.space.newConversation(tx, c.name)
+	}
+	if c.guest {
+		isolate(tx, rec)
 	}
 	return rec, nil
 }

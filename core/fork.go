@@ -11,9 +11,9 @@ import (
 // of it for zero. Nothing is copied but the settings and the current value of each document; tasks,
 // queued messages and spending stay behind. Calls that have no result by that entry get a failed one.
 func (c *Conversation) Fork(ctx context.Context, name string, at int64) (*Conversation, error) {
-	fork := c.space.Conversation(name)
+	fork := &Conversation{space: c.space, name: name, guest: c.guest}
 	err := c.space.update(ctx, func(tx *durable.Tx) error {
-		source, err := c.edit(tx)
+		source, err := c.space.Conversation(c.name).edit(tx) // a guest who forks it gives it no input
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func (c *Conversation) Fork(ctx context.Context, name string, at int64) (*Conver
 
 func inheritHistory(tx *durable.Tx, source, fork *conversationRecord, at int64) error {
 	fork.Settings, fork.Title, fork.Pruned = source.Settings, source.Title, source.Pruned
-	fork.Gauge.Window = source.Gauge.Window
+	fork.Gauge.Window, fork.Isolated = source.Gauge.Window, fork.Isolated || source.Isolated
 	for _, span := range source.spans(1, at) {
 		fork.Ancestors = append(fork.Ancestors, ancestor{span.Scope, span.Last})
 		forkDocs.At(span.Scope+"/"+fork.ID).Set(tx, forkRecord{fork.Name, span.Last})

@@ -21,6 +21,9 @@ type ConversationInfo struct {
 	Reason string `json:"reason,omitempty"`
 	// Parent is the conversation that started this subagent.
 	Parent string `json:"parent,omitempty"`
+	// Isolated says that it has had input from a guest, or is a fork or subagent of one that has. The
+	// stock tools then show it nothing of other conversations. See [Conversation.AsGuest].
+	Isolated bool `json:"isolated,omitempty"`
 	// ForkedAt is the last entry that a fork inherited.
 	ForkedAt int64     `json:"forked_at,omitempty"`
 	Created  time.Time `json:"created"`
@@ -64,7 +67,7 @@ func fromMillis(ms int64) time.Time {
 
 func (s *Space) describe(tx *durable.Tx, rec *conversationRecord) ConversationInfo {
 	info := ConversationInfo{
-		Name: rec.Name, ID: rec.ID, Title: rec.Title, Status: Idle, Parent: rec.root().Name,
+		Name: rec.Name, ID: rec.ID, Title: rec.Title, Status: Idle, Parent: rec.root().Name, Isolated: rec.Isolated,
 		Created: fromMillis(rec.Created), Updated: fromMillis(rec.Updated), Settings: rec.Settings, Spend: rec.Spend,
 	}
 	if n := len(rec.Ancestors); n > 0 {

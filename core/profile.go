@@ -130,7 +130,7 @@ func (p *profile) specs(info *env.Info) []model.ToolSpec {
 func (p *profile) instructions(ctx context.Context, conv *Conversation, a *active, rec *conversationRecord) (string, error) {
 	settings := &rec.Settings
 	own := cmp.Or(settings.Instructions, conv.space.cfg.Agent.Instructions)
-	madeFrom := fmt.Sprint(p.revision, rec.Boundary, settings.Extensions == nil, settings.Extensions, settings.Instructions)
+	madeFrom := fmt.Sprint(p.revision, rec.Boundary, rec.Isolated, settings.Extensions == nil, settings.Extensions, settings.Instructions)
 	if a.promptFor == madeFrom {
 		return a.prompt, nil
 	}

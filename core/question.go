@@ -92,23 +92,32 @@ func (s *Space) Question(ctx context.Context, id string) (Question, error) {
 
 // Answer settles a question. The first answer wins, and a later one fails with [ErrConflict].
 func (s *Space) Answer(ctx context.Context, id string, answer Answer) error {
+	return s.Conversation("").Answer(ctx, id, answer)
+}
+
+// Answer is [Space.Answer] for a question of this conversation or of its subagents.
+func (c *Conversation) Answer(ctx context.Context, id string, answer Answer) error {
 	if len(answer.Text) > durable.MaxSignalBytes/8 {
 		return fmt.Errorf("%w: an answer may have at most %d bytes", ErrLimit, durable.MaxSignalBytes/8)
 	}
-	return s.perform(ctx, command{Op: opAnswer, ID: id, Answer: &answer})
+	return c.space.perform(ctx, command{Op: opAnswer, Conversation: c.name, ID: id, Answer: &answer, Guest: c.guest})
 }
 
-func (s *Space) answer(tx *durable.Tx, id string, answer Answer, write bool) error {
+func (s *Space) answer(tx *durable.Tx, cmd command, write bool) error {
+	id, answer := cmd.ID, *cmd.Answer
 	q, ok := questionDocs.At(id).Get(tx)
 	runID, _, _ := strings.Cut(string(q.Call), "@")
 	task, live := tx.Task(durable.ID(runID))
 	switch {
-	case !ok || !live || task.Ending != "",
+	case !ok || !live || task.Ending != "", cmd.Conversation != "" && cmd.Conversation != q.Conversation,
 		!write && len(s.posted(tx, func(c command) bool { return c.Op == opAnswer && c.ID == id })) > 0:
 		return fmt.Errorf("%w: no question %.80q is waiting; it may have been answered or stopped", ErrConflict, id)
 	case !q.Approval && answer.Text == "":
 		return fmt.Errorf("%w: this question needs an answer in words", ErrInvalid)
 	case write:
+		if cmd.Guest {
+			isolate(tx, conversationDoc(q.Conversation).Edit(tx))
+		}
 		questionDocs.At(id).Delete(tx)
 		appendData(tx.In(task.Scope), KindAnswer, AnswerRecord{id, answer})
 		answerSignal.For(id).Deliver(tx, task.ID, answer)

@@ -55,6 +55,8 @@ type conversationRecord struct {
 	Ticket  int64      `json:"ticket,omitempty"` // its place in the line behind [Agent.MaxRuns]
 	Last    string     `json:"last,omitempty"`   // the submission that began the latest run
 	Erasing bool       `json:"erasing,omitempty"`
+	// Isolated is never unset.
+	Isolated bool `json:"isolated,omitempty"`
 
 	// Boundary is the position of the latest compaction or reset, where the context starts.
 	Boundary   int64      `json:"boundary,omitempty"`

@@ -45,7 +45,7 @@ func (c *Conversation) Send(ctx context.Context, in Input) (*Submission, error) 
 	if err := c.space.prepareInput(c.name, &in); err != nil {
 		return nil, err
 	}
-	if err := c.space.perform(ctx, command{Op: opSend, Conversation: c.name, Input: &in}); err != nil {
+	if err := c.space.perform(ctx, command{Op: opSend, Conversation: c.name, Input: &in, Guest: c.guest}); err != nil {
 		return nil, err
 	}
 	return c.space.Submission(submissionID(c.name, in.RequestID)), nil

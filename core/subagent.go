@@ -44,7 +44,8 @@ func (c *Call) Delegate(ctx context.Context, d Delegation) (string, error) {
 		rec := conversationDoc(child.name).Edit(tx)
 		*rec = space.newConversation(tx, child.name)
 		rec.Parent = &parentage{t.rec.Name, t.rec.ID, parent.Root, parent.RootID, parent.Depth + 1}
-		rec.Settings = t.inherit(d.Settings)
+		latest, _ := conversationDoc(t.rec.Name).Get(tx) // a guest may have come since the turn began
+		rec.Settings, rec.Isolated = t.inherit(d.Settings), latest.Isolated
 		// A refusal undoes this commit, so the pool, which is also noted in memory, is made last.
 		if err := space.admit(tx, child.name, &d.Input); err != nil {
 			tx.Fail(err)

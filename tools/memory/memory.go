@@ -13,6 +13,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/tools/internal/isolation"
 	"github.com/perdure/perdure/tools/internal/plain"
 )
 
@@ -103,6 +104,9 @@ func (m store) list(ctx context.Context, s *core.Space, _ struct{}) (Memory, err
 
 func (m store) prompt(ctx context.Context, conv *core.Conversation) (string, error) {
 	return conv.Snapshot(ctx, "memory", func() (string, bool, error) {
+		if isolated, err := conv.Isolated(ctx); isolated || err != nil {
+			return "", true, err
+		}
 		memory, err := m.list(ctx, conv.Space(), struct{}{})
 		if len(memory.Entries) == 0 {
 			return "", true, err
@@ -127,6 +131,9 @@ type arguments struct {
 }
 
 func (m store) call(ctx context.Context, call *core.Call, args arguments) (core.Result, error) {
+	if err := isolation.Refuse(ctx, call); err != nil {
+		return core.Result{}, err
+	}
 	// A refusal is stored like any result, because an error would fail the step's whole commit.
 	return core.Commit(ctx, call, "memory", func(tx *durable.Tx) (core.Result, error) {
 		memory, id, err := m.apply(tx, args.Action, args.Change, "agent")

@@ -14,6 +14,7 @@ import (
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/internal/order"
+	"github.com/perdure/perdure/tools/internal/isolation"
 	"github.com/perdure/perdure/tools/internal/plain"
 )
 
@@ -115,16 +116,22 @@ type arguments struct {
 
 func call(ctx context.Context, call *core.Call, args arguments) (string, error) {
 	s := call.Conversation().Space()
-	if args.Query == "" && args.Conversation != "" {
-		return around(ctx, s.Conversation(args.Conversation), args.Position)
-	}
 	here, err := call.Conversation().Info(ctx)
 	if err != nil {
 		return "", err
 	}
+	if args.Query == "" && args.Conversation != "" {
+		if here.Isolated && args.Conversation != here.Name {
+			return "", isolation.Err
+		}
+		return around(ctx, s.Conversation(args.Conversation), args.Position)
+	}
 	// The message that asks for the search would be its best hit.
 	results, err := search(ctx, s, Query{Query: args.Query}, entriesPerSearch, func(id string, position int64) bool {
-		return id == here.ID && here.Last != nil && here.Last.Entry > 0 && position >= here.Last.Entry
+		if id != here.ID {
+			return here.Isolated
+		}
+		return here.Last != nil && here.Last.Entry > 0 && position >= here.Last.Entry
 	})
 	var text strings.Builder
 	for _, hit := range results.Hits {

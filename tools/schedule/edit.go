@@ -45,8 +45,9 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", core.ErrInvalid, fmt.Sprintf(format, args...))
 }
 
-// save creates or replaces a schedule. If it fails, it has changed nothing.
-func (s *scheduler) save(tx *durable.Tx, space *core.Space, spec Spec, origin string, settings *core.Settings) (Schedule, error) {
+// save creates or replaces a schedule, for the user or for the agent of the conversation by. If it
+// fails, it has changed nothing.
+func (s *scheduler) save(tx *durable.Tx, space *core.Space, spec Spec, origin string, by *core.ConversationInfo) (Schedule, error) {
 	now := tx.Now().UTC().Truncate(time.Millisecond)
 	t, err := s.check(&spec, origin, now)
 	if err != nil {
@@ -66,8 +67,8 @@ func (s *scheduler) save(tx *durable.Tx, space *core.Space, spec Spec, origin st
 		rec.ID, rec.Created = space.Engine().NewID(), now
 	}
 	rec.Unapplied = spec.Conversation == spec.ownConversation() && (rec.Unapplied || origin == byAgent || spec.Folder != rec.Folder)
-	if rec.Spec, rec.Origin = spec, origin; origin == byAgent {
-		rec.Settings = settings
+	if rec.Spec, rec.Origin, rec.Isolated = spec, origin, false; origin == byAgent {
+		rec.Settings, rec.Isolated = &by.Settings, by.Isolated
 	}
 	if retimed {
 		if rec.Anchor = now; rec.Status != Paused {

@@ -136,8 +136,12 @@ func (rec *record) fire(tx *durable.Tx, space *core.Space, due time.Time, refusa
 	if refusal == nil {
 		// The system prompt has no clock, so that it can be cached; this tells the model the time.
 		text := fmt.Sprintf("[The schedule %s was due at %s. It is now %s.]\n\n%s", rec.Name, rec.local(due), rec.local(tx.Now()), rec.Prompt)
+		conv := space.Conversation(rec.Conversation)
+		if rec.Isolated { // it may have been erased, and is then made anew
+			conv = conv.AsGuest()
+		}
 		var sub *core.Submission
-		if sub, refusal = space.Conversation(rec.Conversation).Submit(tx, core.Input{Text: text, RequestID: f.key()}); refusal == nil {
+		if sub, refusal = conv.Submit(tx, core.Input{Text: text, RequestID: f.key()}); refusal == nil {
 			f.Submission = sub.ID
 		}
 	}

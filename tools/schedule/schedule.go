@@ -66,7 +66,9 @@ type Schedule struct {
 	Spec
 	// Origin is "user" or "agent": whoever last saved it.
 	Origin string `json:"origin"`
-	Status Status `json:"status"`
+	// Isolated says that an isolated conversation saved it. It goes to that one, and keeps it isolated.
+	Isolated bool   `json:"isolated,omitempty"`
+	Status   Status `json:"status"`
 	// Reason says why it is paused.
 	Reason string    `json:"reason,omitempty"`
 	Next   time.Time `json:"next,omitzero"`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/tools/internal/isolation"
 	"github.com/perdure/perdure/tools/internal/plain"
 )
 
@@ -42,9 +43,11 @@ func (s *scheduler) change(ctx context.Context, call *core.Call, args arguments)
 		return core.Result{}, err
 	}
 	spec := Spec{Name: args.Name, Prompt: args.Prompt, At: args.At, Every: args.Every, Cron: args.Cron, Zone: args.Zone, Webhook: args.Webhook}
-	if args.Here && here.Parent != "" {
+	if here.Isolated && here.Parent != "" {
+		return core.Result{}, errors.New("a subagent of an isolated conversation cannot schedule")
+	} else if args.Here && here.Parent != "" {
 		return core.Result{}, errors.New("a subagent's conversation does not last, so leave here out")
-	} else if args.Here {
+	} else if args.Here || here.Isolated { // a conversation of the schedule's own may be left from someone else's
 		spec.Conversation = here.Name
 	}
 	if action == "save" && spec.Webhook != "" {
@@ -55,8 +58,10 @@ func (s *scheduler) change(ctx context.Context, call *core.Call, args arguments)
 	return core.Commit(ctx, call, "schedule", func(tx *durable.Tx) (core.Result, error) {
 		var out Schedule
 		var refusal error
-		if action == "save" {
-			out, refusal = s.save(tx, space, spec, byAgent, &here.Settings)
+		if rec, taken := docs.At(spec.Name).Get(tx); taken && !rec.shownTo(here) {
+			refusal = fmt.Errorf("the name %s is taken, and %w", spec.Name, isolation.Err)
+		} else if action == "save" {
+			out, refusal = s.save(tx, space, spec, byAgent, &here)
 		} else {
 			out, refusal = act(tx, space, action, spec.Name)
 		}
@@ -86,12 +91,22 @@ func (s *scheduler) confirmWebhook(ctx context.Context, call *core.Call, spec Sp
 func (s *scheduler) show(ctx context.Context, call *core.Call, _ struct{}) (string, error) {
 	const promptBytes = 2000
 	space, local := call.Conversation().Space(), Spec{Zone: cmp.Or(s.Zone, "UTC")}
+	here, err := call.Conversation().Info(ctx)
+	if err != nil {
+		return "", err
+	}
 	all, err := list(ctx, space, struct{}{})
+	all.Schedules = slices.DeleteFunc(all.Schedules, func(one Schedule) bool { return !one.shownTo(here) })
 	lines := []string{fmt.Sprintf("It is now %s (%s). Schedules: %d.", local.local(space.Engine().Now()), local.Zone, len(all.Schedules))}
 	for _, one := range all.Schedules {
 		lines = append(lines, one.summary()+" Prompt: "+plain.Shorten(plain.Line(one.Prompt), promptBytes))
 	}
 	return strings.Join(lines, "\n"), err
+}
+
+// shownTo reports whether a conversation's agent may see and change the schedule.
+func (s Schedule) shownTo(c core.ConversationInfo) bool {
+	return !c.Isolated || s.Isolated && s.Conversation == c.Name
 }
 
 // summary leaves out the webhook's address, which can hold a token.

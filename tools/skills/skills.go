@@ -86,13 +86,23 @@ type List struct {
 	unreachable bool
 }
 
-type library struct{ Options }
+type library struct {
+	Options
+	// pinnedOnly leaves out the skills of the space that other conversations may have written.
+	pinnedOnly bool
+}
+
+// seenBy returns the library as a conversation may see it.
+func (l library) seenBy(ctx context.Context, conv *core.Conversation) (_ library, err error) {
+	l.pinnedOnly, err = conv.Isolated(ctx)
+	return l, err
+}
 
 // Extension is the tools "skill" and "skill_write", a list of skills in the prompt, and the
 // endpoints "list", "get", "save", "pin", "archive" and "rollback".
 func Extension(opts Options) core.Extension {
 	opts.StaleAfter = cmp.Or(max(opts.StaleAfter, 0), defaultStaleAfter)
-	l := library{opts}
+	l := library{Options: opts}
 	return core.Extension{Name: "skills", Prompt: l.prompt, Tools: l.tools(), Endpoints: l.endpoints()}
 }
 
@@ -104,7 +114,9 @@ func (l library) list(ctx context.Context, s *core.Space) (List, error) {
 	}
 	err := s.Engine().View(ctx, func(tx *durable.Tx) error {
 		for _, item := range skillDocs.List(tx, durable.Page{}) {
-			list.Skills = append(list.Skills, l.aged(tx, item.Value))
+			if item.Value.Pinned || !l.pinnedOnly {
+				list.Skills = append(list.Skills, l.aged(tx, item.Value))
+			}
 		}
 		return nil
 	})
@@ -121,6 +133,10 @@ func (s Skill) line() string { return "\n- " + s.Name + ": " + s.Description }
 
 func (l library) prompt(ctx context.Context, conv *core.Conversation) (string, error) {
 	return conv.Snapshot(ctx, "skills", func() (string, bool, error) {
+		l, err := l.seenBy(ctx, conv)
+		if err != nil {
+			return "", false, err
+		}
 		list, err := l.list(ctx, conv.Space())
 		var lines strings.Builder
 		leftOut := 0

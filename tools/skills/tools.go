@@ -10,6 +10,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/tools/internal/isolation"
 )
 
 type loadArgs struct {
@@ -37,6 +38,10 @@ func (l library) tools() []core.Tool {
 }
 
 func (l library) load(ctx context.Context, call *core.Call, args loadArgs) (string, error) {
+	l, err := l.seenBy(ctx, call.Conversation())
+	if err != nil {
+		return "", err
+	}
 	s := call.Conversation().Space()
 	if args.Name == "" {
 		return l.catalog(ctx, s)
@@ -102,6 +107,9 @@ func (l library) catalog(ctx context.Context, s *core.Space) (string, error) {
 }
 
 func (l library) write(ctx context.Context, call *core.Call, args writeArgs) (core.Result, error) {
+	if err := isolation.Refuse(ctx, call); err != nil {
+		return core.Result{}, err
+	}
 	result, err := core.Commit(ctx, call, "write", func(tx *durable.Tx) (core.Result, error) {
 		skill, err := args.apply(editor{l, tx, byAgent, call.Conversation().Name()})
 		if err != nil {
