@@ -93,20 +93,28 @@ func dropTurn(tx *durable.Tx, rec *conversationRecord) {
 	questionDocs.At(questionPrefix(rec)).Clear(tx)
 }
 
-func (r *run) stopSubagents(ctx context.Context, calls []callState) error {
-	var names []string
+func subagentsOf(calls []callState) (names []string) {
 	for _, call := range calls {
 		names = append(names, call.Subagents...)
 	}
+	return names
+}
+
+func (s *Space) abortSubagents(tx *durable.Tx, names []string) {
+	for _, name := range names {
+		if rec, err := s.Conversation(name).edit(tx); err == nil {
+			s.abort(tx, rec, "its parent's run ended", false)
+		}
+	}
+}
+
+func (r *run) stopSubagents(ctx context.Context, calls []callState) error {
+	names := subagentsOf(calls)
 	if len(names) == 0 {
 		return nil
 	}
 	err := r.Update(ctx, func(tx *durable.Tx) error {
-		for _, name := range names {
-			if rec, err := r.space.Conversation(name).edit(tx); err == nil {
-				r.space.abort(tx, rec, "its parent's run ended", false)
-			}
-		}
+		r.space.abortSubagents(tx, names)
 		return nil
 	})
 	if err != nil {

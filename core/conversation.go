@@ -154,6 +154,12 @@ func (s *Space) abort(tx *durable.Tx, rec *conversationRecord, reason string, ba
 	for _, q := range rec.takeOut(tx, func(queued) bool { return true }) {
 		s.settle(tx, q.ID, Cancelled, reason, 0)
 	}
+	// The run's cleanup would stop its subagents too, but after a kill they could go on before it does.
+	if task, live := tx.Task(rec.Run); live && task.Ending == "" {
+		if phase, ok := runTask.Checkpoint(tx, rec.Run).(*callsPhase); ok {
+			s.abortSubagents(tx, subagentsOf(phase.Calls))
+		}
+	}
 	internals.AbortScope(tx.In(rec.ID), reason, background)
 }
 
