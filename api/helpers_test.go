@@ -19,6 +19,7 @@ import (
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/internal/sse"
 	"github.com/perdure/perdure/model"
 	"github.com/perdure/perdure/model/scripted"
@@ -95,6 +96,9 @@ func newSite(t testing.TB, adjust ...func(*Config, *PoolOptions)) *site {
 		listener.CloseClientConnections()
 		require.NoError(t, s.pool.Close())
 		listener.Close()
+		for _, store := range s.stores {
+			checktest.Store(t, store.Reopen())
+		}
 	})
 	return s
 }

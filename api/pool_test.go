@@ -17,13 +17,16 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/storage/memory"
 	"github.com/perdure/perdure/storage/sqlite"
 )
 
 func TestReadingASpaceThatDoesNotExistCreatesNothing(t *testing.T) {
-	dir, s := t.TempDir(), newSite(t)
+	dir := t.TempDir()
+	t.Cleanup(func() { checktest.Folder(t, dir) })
+	s := newSite(t)
 	s.pool.open = func(ctx context.Context, name string) (*core.Space, error) {
 		store, err := sqlite.Open(sqlite.PathIn(dir, name), sqlite.Options{})
 		if err != nil {

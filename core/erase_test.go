@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/storage/sqlite"
 	"github.com/perdure/perdure/storage/storagetest"
@@ -23,6 +24,7 @@ import (
 // with the space still open, no file may hold a message, an argument, a result or a setting.
 func TestDeletedTextIsInNoFileOfASQLiteStore(t *testing.T) {
 	dir, ctx := t.TempDir(), t.Context()
+	t.Cleanup(func() { checktest.Folder(t, dir) })
 	store, err := sqlite.Open(filepath.Join(dir, "space.db"), sqlite.Options{})
 	require.NoError(t, err)
 	var j journal
@@ -48,9 +50,19 @@ func TestDeletedTextIsInNoFileOfASQLiteStore(t *testing.T) {
 		return n
 	}
 	require.Greater(t, onDisk("erased-word"), 4000)
+	size := func() (bytes int64) {
+		for _, suffix := range []string{"", "-wal"} {
+			info, err := os.Stat(filepath.Join(dir, "space.db"+suffix))
+			require.NoError(t, err)
+			bytes += info.Size()
+		}
+		return bytes
+	}
+	before := size()
 	_, err = space.Conversation("eras").Erase(ctx)
 	require.NoError(t, err)
 	require.Zero(t, onDisk("erased-word"))
+	require.Less(t, size(), before, "the room is given back")
 	require.Greater(t, onDisk("kept-word"), 4000)
 }
 

@@ -23,9 +23,9 @@ import (
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/env/remote"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/runner"
-	"github.com/perdure/perdure/storage/memory"
 	"github.com/perdure/perdure/storage/storagetest"
 	"github.com/perdure/perdure/tools"
 )
@@ -38,7 +38,7 @@ type shop struct {
 }
 
 func newShop(t *testing.T, sandbox string, tune func(*core.Config), steps ...scripted.Step) *shop {
-	s := &shop{rig: &rig{T: t, ctx: t.Context(), model: scripted.New(steps...), data: memory.New()}, workspace: t.TempDir()}
+	s := &shop{rig: &rig{T: t, ctx: t.Context(), model: scripted.New(steps...), data: checktest.Memory(t)}, workspace: t.TempDir()}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if h := s.handler.Load(); h != nil {
 			(*h).ServeHTTP(w, r)

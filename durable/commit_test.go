@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/storage"
-	"github.com/perdure/perdure/storage/memory"
 	"github.com/perdure/perdure/storage/storagetest"
 )
 
@@ -53,7 +53,7 @@ func (s slowStore) Commit(ctx context.Context, epoch storage.Epoch, b *storage.B
 
 func TestConcurrentUpdatesShareCommitsAndNothingIsShownEarly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := storagetest.NewFaulty(memory.New(), nil)
+		store := storagetest.NewFaulty(checktest.Memory(t), nil)
 		e, err := durable.Open(t.Context(), slowStore{store}, durable.Options{})
 		require.NoError(t, err)
 		defer func() { _ = e.Close() }()
@@ -119,7 +119,7 @@ func TestWorkGoesOnWhenStorageIsBack(t *testing.T) {
 // A watcher looks while someone else's commit is under way, and that commit fails.
 func TestAFailedCommitEndsNoWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := storagetest.NewFaulty(memory.New(), func(op storagetest.Op) storagetest.Fault {
+		store := storagetest.NewFaulty(checktest.Memory(t), func(op storagetest.Op) storagetest.Fault {
 			if op.Method == "Commit" {
 				return storagetest.FailBefore
 			}

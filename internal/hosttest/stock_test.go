@@ -5,7 +5,9 @@ package hosttest_test
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -149,6 +151,40 @@ func TestAMessageLargerThanARowIsKeptWhole(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(get(t, h, "s/conversations/c/entries?limit=1")), &page))
 		require.True(t, page.Entries[0].Message.Text == text, "%d bytes came back of %d", len(page.Entries[0].Message.Text), len(text))
 		require.Equal(t, "still working", answerTo(t, h, "s", submit(t, h, "s", "and now?")))
+	})
+}
+
+// A subagent is given a text that is larger than a row, and answers with it.
+func TestArgumentsAndAResultLargerThanARowAreKeptWhole(t *testing.T) {
+	config, text := stock(t, ""), strings.Repeat("é✓\"x", 330_000)
+	model := scripted.New(scripted.Func(func(_ context.Context, req scripted.Request) scripted.Step {
+		switch last := req.Messages[len(req.Messages)-1]; {
+		case last.Text == "go":
+			return scripted.Call("subagent", map[string]string{"task": text})
+		case len(req.Messages) == 1:
+			return scripted.Say(last.Text)
+		}
+		return scripted.Say("still working")
+	}))
+	model.Forget = true
+	server := httptest.NewServer(nethttp.Handler(chatserver.Handler(model)))
+	t.Cleanup(server.Close)
+	config.Vars = map[string]string{
+		"PERDURE_MODEL": "openai-compatible/scripted", "OPENAI_BASE_URL": server.URL + "/v1", "PERDURE_CONTEXT_WINDOW": "100000000",
+		"PERDURE_D1_LEASE": "1",
+	}
+	onEach(t, []hosttest.Kind{hosttest.Object, hosttest.D1}, config, func(t *testing.T, h *hosttest.Host) {
+		require.Equal(t, "still working", answerTo(t, h, "s", submit(t, h, "s", "go")))
+		require.NoError(t, h.Restart(t.Context()))
+		entry := func(position int) core.Entry {
+			var page struct{ Entries []core.Entry }
+			require.NoError(t, json.Unmarshal([]byte(get(t, h, fmt.Sprint("s/conversations/c/entries?limit=1&after=", position-1))), &page))
+			return page.Entries[0]
+		}
+		var args struct{ Task string }
+		require.NoError(t, json.Unmarshal(entry(2).Message.Calls[0].Args, &args))
+		result := entry(3).Message.Text
+		require.True(t, args.Task == text && result == text, "%d and %d bytes came back of %d", len(args.Task), len(result), len(text))
 	})
 }
 

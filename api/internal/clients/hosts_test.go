@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,7 @@ import (
 	"github.com/perdure/perdure/api"
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/fetch/nethttp"
+	"github.com/perdure/perdure/internal/checktest"
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/internal/hosttest"
 	"github.com/perdure/perdure/internal/stock"
@@ -33,13 +35,18 @@ var vars = map[string]string{
 
 func serveNatively(t *testing.T) string {
 	h := harness.New(harness.Definition{Agent: stock.Agent}, func(name string) string { return vars[name] })
+	var stores sync.Map
 	pool := api.NewPool(func(ctx context.Context, name string) (*core.Space, error) {
-		return h.Open(ctx, harness.Platform{Space: name, Store: memory.New()})
+		store, _ := stores.LoadOrStore(name, memory.New())
+		return h.Open(ctx, harness.Platform{Space: name, Store: store.(*memory.Store).Reopen()})
 	}, api.PoolOptions{})
 	server := httptest.NewServer(nethttp.Handler(h.Server(api.Config{Open: pool.Open})))
 	t.Cleanup(func() {
 		require.NoError(t, pool.Close())
 		server.Close()
+		for _, store := range stores.Range {
+			checktest.Store(t, store.(*memory.Store).Reopen())
+		}
 	})
 	return server.URL
 }
@@ -52,6 +59,7 @@ func TestRealClients(t *testing.T) {
 				url = serveNatively(t)
 			} else {
 				url = hosttest.New(t, hosttest.Config{Kind: kind, Module: hosttest.Module(t, hosttest.StockAgent), Vars: vars}).URL
+				checktest.Served(t, url+"/v1/spaces/"+api.DefaultSpace, token)
 			}
 			t.Run("openai-go", func(t *testing.T) {
 				t.Parallel()
