@@ -125,6 +125,8 @@ export interface ConversationInfo {
 	status: Status;
 	reason?: string;
 	parent?: string;
+	/** It has had input from a guest, so the stock tools show it nothing of other conversations. */
+	isolated?: boolean;
 	forked_at?: number;
 	created: string;
 	updated: string;

@@ -25,13 +25,20 @@ export function readQuery(payload: Bytes): Query {
 	return query;
 }
 
+/** Enough for a page of rows, which would otherwise grow a new buffer through every size. */
+const MAX_SPARE_BYTES = 4 << 20;
+let spare = new Writer();
+
 export function writeRows(rows: Iterable<unknown[]>, maxBytes: number): Bytes {
-	const writer = new Writer();
+	const writer = spare;
+	writer.length = 0;
 	let cells = 0;
 	for (const row of rows) {
 		for (const cell of row) writer.text(String(cell));
 		cells += row.length;
 		if (writer.length - 4 * cells >= maxBytes) break;
 	}
-	return writer.written();
+	const written = writer.written();
+	if (written.buffer.byteLength > MAX_SPARE_BYTES) spare = new Writer();
+	return written.slice();
 }
