@@ -1,6 +1,7 @@
 // The measured Worker. Bundled; started by workerd.ts. POST /OBJECT with a job.
 import { SpaceObject } from "perdure/cloudflare";
 import { meter } from "../lib/meter.js";
+import { bareTurns } from "../lib/script.js";
 import { figuresOf, type Job, MIB, request, variables } from "./job.ts";
 import module from "./perdure.wasm";
 
@@ -27,10 +28,25 @@ export class Bench extends SpaceObject<Env> {
 	}
 
 	override async fetch(incoming: Request): Promise<Response> {
-		const { url, ...init } = request("bench", await incoming.json<Job>());
+		const job = await incoming.json<Job>();
+		if (job.workload === "bare") return this.#bare(job);
+		const { url, ...init } = request("bench", job);
 		const extra = await figuresOf(await super.fetch(new Request(url, init)));
 		const sizes = { db_bytes: this.ctx.storage.sql.databaseSize, wasm_memory_mb: this.space.memoryBytes / MIB };
 		return Response.json({ ...extra, ...this.#meter?.take(), ...sizes });
+	}
+
+	/** The floor of any durable harness: the bare exchange, with one row of a turn's size stored before each request. */
+	async #bare({ params, prefix }: Job): Promise<Response> {
+		const { sql } = this.ctx.storage;
+		const row = "x".repeat(params.result ?? 0);
+		sql.exec("CREATE TABLE bare(v)");
+		globalThis.fetch = (input, init) => {
+			sql.exec("INSERT INTO bare VALUES(?)", row);
+			return this.env.MODEL.fetch(input, init);
+		};
+		await bareTurns(this.env.MODEL_URL, params, `${prefix}0`);
+		return Response.json({});
 	}
 }
 

@@ -7,7 +7,7 @@ import type { Case, Figures } from "./job.ts";
 type Workerd = Awaited<ReturnType<typeof startWorkerd>>;
 
 const files = [kit("build", "perdure-worker.js"), kit("build", "perdure.wasm")];
-const workloads = ["turns", "fanout", "stream", "steps", "children", "resume"];
+const workloads = ["turns", "bare", "fanout", "stream", "steps", "children", "resume"];
 
 async function measure({ workload, params, dir, modelUrl }: Case): Promise<Figures> {
 	async function withWorkerd<T>(dir: string, use: (workerd: Workerd) => Promise<T>): Promise<T> {

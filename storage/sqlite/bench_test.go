@@ -4,11 +4,13 @@ package sqlite_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strconv"
 	"testing"
 
+	"github.com/ncruces/go-sqlite3"
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/storage"
@@ -48,6 +50,21 @@ func BenchmarkCommitOneRow(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkBareCommit is the floor under BenchmarkCommitOneRow: the driver alone, changing one row.
+func BenchmarkBareCommit(b *testing.B) {
+	conn, err := sqlite3.Open(tempPath(b))
+	require.NoError(b, err)
+	require.NoError(b, conn.Exec("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; CREATE TABLE t(n); INSERT INTO t VALUES(0)"))
+	update, _, err := conn.Prepare("UPDATE t SET n=n+1")
+	require.NoError(b, err)
+	for b.Loop() {
+		if err := update.Exec(); err != nil {
+			b.Fatal(err)
+		}
+	}
+	require.NoError(b, errors.Join(update.Close(), conn.Close()))
 }
 
 func BenchmarkCommit2000Rows(b *testing.B) {
