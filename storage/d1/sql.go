@@ -31,7 +31,8 @@ const (
 	sqlPost    = `INSERT OR IGNORE INTO perdure(k,v) SELECT ?,? WHERE NOT EXISTS(SELECT 1 FROM perdure WHERE k=? AND format>?)`
 
 	// A D1 batch cannot branch, but any failure undoes it. So the fence is a subquery that yields
-	// NULL for a stale epoch and breaks NOT NULL. It rides on a commit's first put, if there is one.
+	// NULL for a stale epoch and breaks NOT NULL. It rides on the first row that a commit puts, if any,
+	// so that most commits are one statement.
 	sqlFencedPut = `INSERT OR REPLACE INTO perdure(k,v) VALUES(?,(SELECT ? FROM perdure WHERE k=? AND epoch=?))`
 	sqlFence     = `INSERT INTO perdure(k,v) VALUES(?,(SELECT v FROM perdure WHERE k=? AND epoch=?)) ON CONFLICT(k) DO NOTHING`
 	sqlClear     = `DELETE FROM perdure WHERE k>=? AND k<?`
@@ -57,12 +58,13 @@ func groupSize(n, limit int) int {
 	return n
 }
 
-type groupSQL struct{ put, remove [maxGroup + 1]string }
+type groupSQL struct{ fencedPut, put, remove [maxGroup + 1]string }
 
 var grouped = sync.OnceValue(func() *groupSQL {
 	var g groupSQL
 	for n := 1; n <= maxGroup; n++ {
 		if groupSize(n, maxGroup) == n {
+			g.fencedPut[n] = sqlFencedPut + strings.Repeat(`,(?,?)`, n-1)
 			g.put[n] = `INSERT OR REPLACE INTO perdure(k,v) VALUES(?,?)` + strings.Repeat(`,(?,?)`, n-1)
 			g.remove[n] = `DELETE FROM perdure WHERE k IN(?` + strings.Repeat(`,?`, n-1) + `)`
 		}

@@ -89,7 +89,7 @@ func (t *table) statements(epoch storage.Epoch, b *storage.Batch) []Statement {
 		start, end := t.bounds(r)
 		out = append(out, statement(sqlClear, start, end))
 	}
-	args := make([]any, 0, len(b.Deletes)+2*len(b.Puts))
+	args := make([]any, 0, len(b.Deletes)+2*len(b.Puts)+2)
 	for _, key := range b.Deletes {
 		if key != "" { // that would be the head
 			args = append(args, t.prefix+key)
@@ -102,10 +102,12 @@ func (t *table) statements(epoch storage.Epoch, b *storage.Batch) []Statement {
 	if len(b.Puts) == 0 {
 		return append(out, statement(sqlFence, t.prefix, t.prefix, int64(epoch)))
 	}
-	out = append(out, statement(sqlFencedPut, t.prefix+b.Puts[0].Key, b.Puts[0].Value, t.prefix, int64(epoch)))
+	args = append(args, t.prefix+b.Puts[0].Key, b.Puts[0].Value, t.prefix, int64(epoch))
 	for _, row := range b.Puts[1:] {
 		args = append(args, t.prefix+row.Key, row.Value)
 	}
+	n := groupSize(len(b.Puts), t.group)
+	out, args = append(out, Statement{grouped().fencedPut[n], args[: 2*n+2 : 2*n+2]}), args[2*n+2:]
 	for len(args) > 0 {
 		n := groupSize(len(args)/2, t.group)
 		out, args = append(out, Statement{grouped().put[n], args[: 2*n : 2*n]}), args[2*n:]
