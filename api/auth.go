@@ -58,7 +58,10 @@ func (c *call) authorize(access Access) error {
 // authorizeIn ends a lookup, now that the conversation is known.
 func (c *call) authorizeIn(conversation string) error {
 	c.access.Conversation, c.access.Lookup = conversation, false
-	return c.authorize(c.access)
+	if err := c.authorize(c.access); err != nil {
+		return err
+	}
+	return c.checkGuest()
 }
 
 // may asks for another action on the same conversation.
@@ -68,12 +71,20 @@ func (c *call) may(action Action) error {
 	return c.authorize(access)
 }
 
-// isGuest reports whether the caller may not read all of the space, and so must not have the agent
-// read it either. An authorizer may hold back the space as a whole, or its conversations by name.
-func (c *call) isGuest() bool {
+// checkGuest notes whether a caller who may bring input is kept from reading all of the space, and
+// so must not have the agent read it either. An authorizer may hold back the space as a whole, or its
+// conversations by name.
+func (c *call) checkGuest() error {
+	if c.route.method == "GET" || c.access.Conversation == "" {
+		return nil
+	}
 	whole := Access{Space: c.access.Space, Action: Read}
 	another := Access{Space: c.access.Space, Conversation: anyConversation, Action: Read}
-	return c.authorize(whole) != nil || c.authorize(another) != nil
+	if c.guest = c.authorize(whole) != nil || c.authorize(another) != nil; c.guest {
+		// Isolation is for good, so a caller who has just lost every right is refused instead.
+		return c.authorize(c.access)
+	}
+	return nil
 }
 
 // anyConversation stands for one that nobody has been given.

@@ -47,6 +47,7 @@ type call struct {
 	params map[string]string
 	query  url.Values
 	access Access
+	guest  bool // see checkGuest
 	space  *core.Space
 }
 
@@ -66,10 +67,9 @@ func (c *call) finish() {
 	}
 }
 
-// conversation is a guest's handle, if the request may bring input and its caller is one.
 func (c *call) conversation() *core.Conversation {
 	conv := c.space.Conversation(c.access.Conversation)
-	if c.route.method != "GET" && c.isGuest() {
+	if c.guest {
 		return conv.AsGuest()
 	}
 	return conv

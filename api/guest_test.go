@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -81,5 +82,28 @@ func TestAnApplicationsAuthorizerIsolatesWhomeverItKeepsFromReading(t *testing.T
 		})
 		s.do("POST", chat+"/messages", `{"text":"hi"}`, "X-User", "guest").is(202)
 		require.Equal(t, c.isolated, s.isolated(chat), name)
+	}
+}
+
+// The caller may read the whole space, but their token expires while the request is under way.
+func TestRightsThatLapseDuringARequestIsolateNothing(t *testing.T) {
+	for path, body := range map[string]string{
+		chat + "/messages":          `{"text":"hi"}`,
+		space + "/chat/completions": `{"metadata":{"conversation":"chat"},"messages":[{"role":"user","content":"hi"}]}`,
+	} {
+		for lapse, status := 1, 401; status == 401; lapse++ {
+			var asked atomic.Int64
+			s := newSite(t, func(cfg *Config, _ *PoolOptions) {
+				cfg.Authorizer = func(_ context.Context, req *fetch.Request, _ Access) error {
+					if req.Header["x-user"] != "" && asked.Add(1) > int64(lapse) {
+						return ErrUnauthenticated
+					}
+					return nil
+				}
+			})
+			s.wait(s.send(chat, scripted.Say("hi")))
+			status = s.do("POST", path, body, "X-User", "owner").status
+			require.False(t, s.isolated(chat), "%s, after %d questions", path, lapse)
+		}
 	}
 }

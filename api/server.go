@@ -98,6 +98,10 @@ func (s *Server) Serve(ctx context.Context, w fetch.Responder, req *fetch.Reques
 		c.fail(c.route.serve(c))
 		return
 	}
+	if err := c.checkGuest(); err != nil {
+		c.fail(err)
+		return
+	}
 	defer s.room.Add(1)
 	if s.room.Add(-1) < 0 {
 		c.fail(fmt.Errorf("%w: %d requests are under way", durable.ErrCrowded, maxRequests))
