@@ -80,3 +80,18 @@ func TestAGuestIsolatesASubagentThatIsAtWork(t *testing.T) {
 		}
 	}
 }
+
+func TestASubagentsOwnHandleAnswersItsQuestion(t *testing.T) {
+	var j journal
+	withAgent(t, core.Agent{Tools: []core.Tool{helper, j.recorder("pay")}, Approvals: askAll}, scripted.New(), func(r *rig) {
+		id := r.send(scripted.Script(delegate(scripted.Script(call("pay", "x"), scripted.Echo()), false), scripted.Echo()))
+		q := r.state(id).Questions[0]
+		subagent := r.space.Conversation(q.Subagent)
+		require.NoError(t, subagent.AsGuest().Answer(r.ctx, q.ID, core.Answer{Approve: true}))
+		assert.Equal(t, "x", r.answer(id))
+		isolated, err := subagent.Isolated(r.ctx)
+		require.NoError(t, err)
+		assert.True(t, isolated)
+		assert.False(t, r.info().Isolated, "the guest does not reach the parent")
+	})
+}

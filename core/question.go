@@ -95,7 +95,7 @@ func (s *Space) Answer(ctx context.Context, id string, answer Answer) error {
 	return s.Conversation("").Answer(ctx, id, answer)
 }
 
-// Answer is [Space.Answer] for a question of this conversation or of its subagents.
+// Answer is [Space.Answer] for a question that names this conversation, as its own or as its subagent.
 func (c *Conversation) Answer(ctx context.Context, id string, answer Answer) error {
 	if len(answer.Text) > durable.MaxSignalBytes/8 {
 		return fmt.Errorf("%w: an answer may have at most %d bytes", ErrLimit, durable.MaxSignalBytes/8)
@@ -108,15 +108,16 @@ func (s *Space) answer(tx *durable.Tx, cmd command, write bool) error {
 	q, ok := questionDocs.At(id).Get(tx)
 	runID, _, _ := strings.Cut(string(q.Call), "@")
 	task, live := tx.Task(durable.ID(runID))
+	through := cmp.Or(cmd.Conversation, q.Conversation)
 	switch {
-	case !ok || !live || task.Ending != "", cmd.Conversation != "" && cmd.Conversation != q.Conversation,
+	case !ok || !live || task.Ending != "", through != q.Conversation && through != q.Subagent,
 		!write && len(s.posted(tx, func(c command) bool { return c.Op == opAnswer && c.ID == id })) > 0:
 		return fmt.Errorf("%w: no question %.80q is waiting; it may have been answered or stopped", ErrConflict, id)
 	case !q.Approval && answer.Text == "":
 		return fmt.Errorf("%w: this question needs an answer in words", ErrInvalid)
 	case write:
 		if cmd.Guest {
-			isolate(tx, conversationDoc(q.Conversation).Edit(tx))
+			isolate(tx, conversationDoc(through).Edit(tx))
 		}
 		questionDocs.At(id).Delete(tx)
 		appendData(tx.In(task.Scope), KindAnswer, AnswerRecord{id, answer})
