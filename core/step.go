@@ -87,7 +87,10 @@ func (s *step) save(ctx context.Context, change func(tx *durable.Tx)) error {
 }
 
 func (s *step) put(tx *durable.Tx) {
-	s.call.top.state.Stepped = true
+	top := s.call.top.state
+	if top.Stepped = true; s.Done { // the call has got on, so its next wait for the runner starts afresh
+		top.Outage, top.Polls = 0, 0
+	}
 	stepDocs.At(s.key).Set(tx, s.stepRecord)
 }
 
