@@ -33,7 +33,8 @@ type follower struct {
 	client *client.Client
 	view   view
 	sub    core.SubmissionInfo
-	shown  int64 // the position of the last entry shown
+	// shown is the position of the last entry shown, and stopped that of the last [core.KindStop].
+	shown, stopped int64
 	asker
 	interrupted    bool
 	continuedAfter int64
@@ -156,8 +157,10 @@ func (f *follower) canAsk() bool {
 }
 
 func (f *follower) show(u core.Update) {
-	if n := len(u.Entries); n > 0 {
-		f.shown = u.Entries[n-1].Position
+	for _, e := range u.Entries {
+		if f.shown = e.Position; e.Kind == core.KindStop {
+			f.stopped = e.Position
+		}
 	}
 	f.view.Show(u)
 }
@@ -172,7 +175,7 @@ func (f *follower) refresh(ctx context.Context) (err error) {
 
 // showRest shows what is left of a submission that has ended.
 func (f *follower) showRest(ctx context.Context) error {
-	if _, known := f.start(); !known || f.sub.AnswerEntry != 0 && f.shown >= f.sub.AnswerEntry {
+	if after, known := f.start(); !known || f.stopped > after || f.sub.AnswerEntry != 0 && f.shown >= f.sub.AnswerEntry {
 		return nil
 	}
 	for e, err := range f.client.Entries(ctx, f.sub.Conversation, f.shown) {
