@@ -4,13 +4,12 @@ package local
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"net"
 	"net/http"
 	"strings"
 	"time"
 
-	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/fetch"
 	"github.com/perdure/perdure/fetch/nethttp"
 	"github.com/perdure/perdure/internal/envwire"
@@ -34,14 +33,11 @@ func (f *Folders) Client(token string, next fetch.Client) fetch.Client {
 		if err == nil {
 			handler, err = r.Handler(runner.ServeConfig{Token: token})
 		}
-		switch {
-		case errors.Is(err, env.ErrUnreachable):
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		case err != nil:
-			http.Error(w, err.Error(), http.StatusBadRequest)
-		default:
-			handler.ServeHTTP(w, req)
+		if err != nil { // as a runner's own last frame, so that the module learns the reason
+			_ = json.NewEncoder(w).Encode(envwire.Frame{Done: true, Error: envwire.Encode(err)}) // it may have gone
+			return
 		}
+		handler.ServeHTTP(w, req)
 	})}
 	inside := nethttp.NewClient(nethttp.Options{Dial: func(context.Context) (net.Conn, error) {
 		near, far := net.Pipe()
