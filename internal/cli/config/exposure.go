@@ -19,11 +19,17 @@ const (
 	// The search is bounded, since each start pays for it.
 	searchDepth   = 3
 	searchFolders = 500
+	searchNames   = 1000 // of one folder below the workspace
 
 	devVars = ".dev.vars"
 )
 
-var exampleName = regexp.MustCompile(`(?i)example|sample|template`)
+var (
+	exampleName = regexp.MustCompile(`(?i)example|sample|template`)
+	// writtenOut finds a line that holds a variable's value itself, and no <blank> or command that gives it.
+	// It goes by lines, since a file such as .envrc is a script.
+	writtenOut = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*(?:'([^\s'<]+)'|"?([^\s"'<$\x60]+)"?)(?:[\s;]|$)`)
+)
 
 // CheckWorkspace refuses a folder in which a settings file holds one of Perdure's keys. Hiding the
 // file would not hold: Landlock cannot take one file out of a folder that commands may write.
@@ -76,10 +82,11 @@ func (c *Config) keyIn(path string, keys []key) string {
 		return ""
 	}
 	// These are the keys of another process, such as a Worker's in .dev.vars.
-	vars := map[string]string{}
-	_ = s.readDotEnv(vars) // it need not be of that form
-	if i := slices.IndexFunc(ownTokens, func(name string) bool { return len(vars[name]) >= shortestKey && s.mentions(vars[name]) }); i >= 0 {
-		return ownTokens[i]
+	for _, match := range writtenOut.FindAllStringSubmatch(s.plain(), -1) {
+		name, value := match[1], match[2]+match[3]
+		if slices.Contains(ownTokens, name) && len(value) >= shortestKey && !strings.Contains(value, "://") {
+			return name
+		}
 	}
 	return ""
 }
@@ -91,8 +98,11 @@ func settingsFiles(root string) (paths []string) {
 		depth int
 	}
 	for queue, i := []folder{{root, 0}}, 0; i < len(queue); i++ {
-		entries, _ := os.ReadDir(queue[i].path) // what cannot be listed holds nothing that can be found
-		for _, entry := range entries {
+		most := searchNames
+		if i == 0 {
+			most = -1
+		}
+		for _, entry := range firstEntries(queue[i].path, most) {
 			switch name := entry.Name(); {
 			case !entry.IsDir():
 				if isSettings(strings.ToLower(name)) {
@@ -104,6 +114,19 @@ func settingsFiles(root string) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// firstEntries lists up to n of a folder's entries, or all for -1, in order of name. What cannot be
+// listed holds nothing that can be found.
+func firstEntries(path string, n int) []os.DirEntry {
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = folder.Close() }() // it was only read
+	entries, _ := folder.ReadDir(n)
+	slices.SortFunc(entries, func(a, b os.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries
 }
 
 func isSettings(name string) bool {

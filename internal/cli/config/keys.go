@@ -17,6 +17,8 @@ var (
 
 	keyName   = regexp.MustCompile(`(?i)(key|token|secret|password|(\b|_)(auth|authorization|cookie|pat))$`)
 	reference = regexp.MustCompile(`\$\{([\w-]+)\}`)
+	// filePath is a value that says where a key is, and is none itself.
+	filePath = regexp.MustCompile(`^(/|(~|\.\.?|[A-Za-z]:)[/\\])`)
 	// assignment finds the NAME=VALUE of a URL's query, and the --NAME VALUE of a command line.
 	assignment = regexp.MustCompile(`(?:[?&]([\w-]+)=|--([\w-]+)[= ])([^\s&-][^\s&]*)`)
 )
@@ -51,7 +53,7 @@ func serverKeys(s mcp.Server) (variables []string, literal []key) {
 			}
 		}
 		if words := strings.Fields(text); references == nil && len(words) > 0 && keyName.MatchString(name) {
-			if value := words[len(words)-1]; len(value) >= shortestKey && !strings.HasPrefix(value, "/") {
+			if value := words[len(words)-1]; len(value) >= shortestKey && !filePath.MatchString(value) {
 				literal = append(literal, key{name, value})
 			}
 		}
