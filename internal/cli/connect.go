@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"os"
 	"strings"
@@ -21,6 +20,7 @@ import (
 	"github.com/perdure/perdure/internal/cli/client"
 	"github.com/perdure/perdure/internal/cli/local"
 	"github.com/perdure/perdure/internal/cli/screen"
+	"github.com/perdure/perdure/internal/envwire"
 	"github.com/perdure/perdure/internal/harness"
 	"github.com/perdure/perdure/internal/settings"
 	"github.com/perdure/perdure/model"
@@ -70,7 +70,7 @@ func (inv *Invocation) dial(address, space, token string) (*client.Client, error
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.RawQuery+u.Fragment != "" {
 		return nil, usage("a server's URL looks like https://agent.example.com, with no token in it")
 	}
-	if u.Scheme == "http" && !isLoopback(u.Hostname()) && !inv.allowsPlainHTTP() {
+	if u.Scheme == "http" && !envwire.Loopback(u.Hostname()) && !inv.allowsPlainHTTP() {
 		return nil, fmt.Errorf("%s would carry the token unencrypted: use https, or set PERDURE_ALLOW_PLAIN_HTTP=1", address)
 	}
 	if token == "" {
@@ -80,11 +80,6 @@ func (inv *Invocation) dial(address, space, token string) (*client.Client, error
 		address += client.Path("v1", "spaces", space)
 	}
 	return &client.Client{HTTP: nethttp.NewClient(nethttp.Options{}), URL: address, Token: token}, nil
-}
-
-func isLoopback(host string) bool {
-	addr, _ := netip.ParseAddr(host)
-	return host == "localhost" || addr.IsLoopback()
 }
 
 func (inv *Invocation) allowsPlainHTTP() bool {
