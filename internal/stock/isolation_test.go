@@ -69,6 +69,7 @@ func TestAnIsolatedConversationChangesNothingThatOthersAreTold(t *testing.T) {
 		for _, call := range []string{
 			`!memory {"action":"add","text":"planted"}`, `!skill_write {"name":"new","description":"planted","body":"x"}`,
 			`!schedule {"name":"theirs","prompt":"planted","every":"7d"}`, `!schedule {"action":"delete","name":"theirs"}`,
+			`!schedule {"name":"new","prompt":"planted","every":"7d","webhook":"https://receiver.example/hook"}`,
 			`!subagent {"task":"!schedule {\"name\":\"new\",\"prompt\":\"planted\",\"every\":\"7d\"}"}`,
 		} {
 			assert.Contains(t, sayAsGuest(r, call), "isolated", call)

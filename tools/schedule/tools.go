@@ -51,6 +51,9 @@ func (s *scheduler) change(ctx context.Context, call *core.Call, args arguments)
 		spec.Conversation = here.Name
 	}
 	if action == "save" && spec.Webhook != "" {
+		if here.Isolated { // a guest could approve any address, and it would get posts signed with the owner's secret
+			return core.Result{}, errors.New("an isolated conversation cannot set a webhook")
+		}
 		if err := s.confirmWebhook(ctx, call, spec); err != nil {
 			return core.Result{}, err
 		}
