@@ -50,8 +50,9 @@ func TestObjectWritesNoRowOfItsOwn(t *testing.T) {
 		{puts(1, storage.Busy), cost{1, 2, 2}},
 		{puts(1, storage.Busy), cost{1, 1, 1}},
 		{puts(0, storage.Busy), cost{1, 1, 0}},
+		{puts(8, storage.Busy), cost{1, 1, 8}},
 		{puts(9, storage.Busy), cost{1, 2, 9}},
-		{puts(2000, storage.Busy), cost{1, 44, 2000}},
+		{puts(2000, storage.Busy), cost{1, 42, 2000}},
 	} {
 		require.Equal(t, c.want, db.cost(t, func() { require.NoError(t, s.Commit(ctx, 1, c.batch)) }))
 	}
