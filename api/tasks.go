@@ -55,10 +55,7 @@ func (c *call) abortTask() error {
 	if err != nil {
 		return err
 	}
-	return c.reply(nil, c.space.Engine().Update(c.ctx, func(tx *durable.Tx) error {
-		tx.Abort(task.ID, "aborted")
-		return nil
-	}))
+	return c.reply(nil, c.space.AbortTask(c.ctx, task.ID, "aborted"))
 }
 
 func (c *call) signal() error {

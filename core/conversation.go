@@ -154,13 +154,26 @@ func (s *Space) abort(tx *durable.Tx, rec *conversationRecord, reason string, ba
 	for _, q := range rec.takeOut(tx, func(queued) bool { return true }) {
 		s.settle(tx, q.ID, Cancelled, reason, 0)
 	}
-	// The run's cleanup would stop its subagents too, but after a kill they could go on before it does.
-	if task, live := tx.Task(rec.Run); live && task.Ending == "" {
-		if phase, ok := runTask.Checkpoint(tx, rec.Run).(*callsPhase); ok {
+	s.abortSubagentsOf(tx, rec.Run)
+	internals.AbortScope(tx.In(rec.ID), reason, background)
+}
+
+// AbortTask is [durable.Tx.Abort], which for a run also stops its foreground subagents in the same commit.
+func (s *Space) AbortTask(ctx context.Context, id durable.ID, reason string) error {
+	return s.engine.Update(ctx, func(tx *durable.Tx) error {
+		s.abortSubagentsOf(tx, id)
+		tx.Abort(id, reason)
+		return nil
+	})
+}
+
+// abortSubagentsOf does at once what a run's cleanup would do later: after a kill, they could go on before it does.
+func (s *Space) abortSubagentsOf(tx *durable.Tx, run durable.ID) {
+	if task, live := tx.Task(run); live && task.Ending == "" {
+		if phase, ok := runTask.Checkpoint(tx, run).(*callsPhase); ok {
 			s.abortSubagents(tx, subagentsOf(phase.Calls))
 		}
 	}
-	internals.AbortScope(tx.In(rec.ID), reason, background)
 }
 
 // Reset makes the model forget the conversation so far. Its history stays readable.

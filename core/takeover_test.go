@@ -3,6 +3,8 @@ package core_test
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/perdure/perdure/core"
+	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/model/scripted"
 	"github.com/perdure/perdure/storage"
 	"github.com/perdure/perdure/storage/storagetest"
@@ -86,6 +89,25 @@ func TestARecoveryThatCannotCommitStartsNothingAndGoesOnLater(t *testing.T) {
 }
 
 func TestASubagentStaysStoppedIfTheHostDiesJustAfterAnAbort(t *testing.T) {
+	t.Run("of the conversation", func(t *testing.T) {
+		staysStopped(t, func(r *rig) error { return r.conv.Abort(r.ctx) })
+	})
+	t.Run("of the run's task", func(t *testing.T) {
+		staysStopped(t, func(r *rig) error {
+			info, err := r.conv.Info(r.ctx)
+			require.NoError(t, err)
+			var tasks []durable.TaskInfo
+			require.NoError(t, r.space.Engine().View(r.ctx, func(tx *durable.Tx) error {
+				tasks = tx.Tasks(durable.TaskPage{})
+				return nil
+			}))
+			run := slices.IndexFunc(tasks, func(task durable.TaskInfo) bool { return strings.HasPrefix(string(task.ID), info.ID+":") })
+			return r.space.AbortTask(r.ctx, tasks[run].ID, "aborted")
+		})
+	})
+}
+
+func staysStopped(t *testing.T, abort func(*rig) error) {
 	var j journal
 	late := tool("late", func(ctx context.Context, _ *core.Call) (string, error) {
 		j.add("started")
@@ -96,7 +118,7 @@ func TestASubagentStaysStoppedIfTheHostDiesJustAfterAnAbort(t *testing.T) {
 		id := r.send(scripted.Script(delegate(scripted.Script(delegate(scripted.Script(scripted.Call("late", "{}")), false)), false)))
 		synctest.Wait()
 		r.store.SetPlan(storagetest.Nth("Commit", r.store.Count("Commit")+2, storagetest.CrashBefore))
-		require.NoError(t, r.conv.Abort(r.ctx))
+		require.NoError(t, abort(r))
 		r.restart()
 		r.failure(id, core.Cancelled)
 		assert.Equal(t, storage.Never, r.wake())
