@@ -74,7 +74,14 @@ func submit(t *testing.T, h *hosttest.Host, space, text string) (id string) {
 func answerTo(t *testing.T, h *hosttest.Host, space, id string) string {
 	t.Helper()
 	var info core.SubmissionInfo
-	require.NoError(t, json.Unmarshal([]byte(get(t, h, space+"/submissions/"+id+"?wait=100")), &info))
+	for try := 0; try < 10 && !info.Status.Ended(); try++ {
+		// On D1, work that outlasts its invocation, as on a busy machine, waits for the trigger.
+		if try > 0 && h.Kind == hosttest.D1 {
+			require.NoError(t, h.Cron(t.Context()))
+		}
+		info = core.SubmissionInfo{}
+		require.NoError(t, json.Unmarshal([]byte(get(t, h, space+"/submissions/"+id+"?wait=10")), &info))
+	}
 	require.Equal(t, core.Done, info.Status, info.Reason)
 	return info.Answer
 }
