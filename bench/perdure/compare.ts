@@ -33,7 +33,7 @@ const ROWS: [string, string, string][] = [
 ];
 
 const pattern = new RegExp(process.argv[2] ?? "");
-const repeats = Number(process.argv[3] ?? 3);
+const repeats = Number(process.argv[3] ?? 7);
 
 function once(driver: string, args: string): Figures {
 	return JSON.parse(
