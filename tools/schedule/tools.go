@@ -94,7 +94,8 @@ func (s *scheduler) confirmWebhook(ctx context.Context, call *core.Call, spec Sp
 func (s *scheduler) show(ctx context.Context, call *core.Call, _ struct{}) (string, error) {
 	const promptBytes = 2000
 	space, local := call.Conversation().Space(), Spec{Zone: cmp.Or(s.Zone, "UTC")}
-	here, err := call.Conversation().Info(ctx)
+	isolated, err := call.Conversation().Isolated(ctx) // unlike the whole info, it costs no query
+	here := core.ConversationInfo{Name: call.Conversation().Name(), Isolated: isolated}
 	if err != nil {
 		return "", err
 	}
