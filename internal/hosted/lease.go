@@ -28,11 +28,13 @@ type lease struct {
 	exec      d1.Executor
 	store     *d1.SharedStore
 	exhausted func()
-	commits   chan struct{}
+	// outOfQueries is exhausted, with the reason.
+	outOfQueries func()
+	commits      chan struct{}
 }
 
 // newLease calls exhausted once, when the invocation's queries are nearly used up.
-func newLease(exec d1.Executor, s host.Settings, exhausted func()) (*lease, error) {
+func newLease(exec d1.Executor, s host.Settings, log *slog.Logger, exhausted func()) (*lease, error) {
 	queries, err := wholeNumber(s.Vars, "PERDURE_D1_QUERIES")
 	if err != nil {
 		return nil, err
@@ -42,6 +44,10 @@ func newLease(exec d1.Executor, s host.Settings, exhausted func()) (*lease, erro
 		return nil, err
 	}
 	l := &lease{exec: exec, exhausted: sync.OnceFunc(exhausted), commits: make(chan struct{}, 1)}
+	l.outOfQueries = sync.OnceFunc(func() {
+		log.Info("the invocation's queries are used up; the next request or cron trigger carries on")
+		l.exhausted()
+	})
 	l.store, err = d1.Shared(l, d1.SharedOptions{Space: s.Space, MaxQueries: queries, Lease: time.Duration(seconds) * time.Second})
 	return l, err
 }
@@ -60,7 +66,7 @@ func wholeNumber(vars map[string]string, name string) (int, error) {
 
 func (l *lease) Exec(ctx context.Context, q *d1.Query) ([][]byte, error) {
 	if l.store.QueriesLeft() <= closingQueries {
-		l.exhausted()
+		l.outOfQueries()
 	}
 	return l.exec.Exec(ctx, q)
 }

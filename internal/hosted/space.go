@@ -120,7 +120,7 @@ func (s *Space[T]) start() (*opened[T], error) {
 		}, indexeddb.Options{Relaxed: relaxed})
 	case abi.HostD1:
 		var err error
-		if lease, err = newLease(exec, s.settings, s.releaseSoon); err != nil {
+		if lease, err = newLease(exec, s.settings, s.log, s.releaseSoon); err != nil {
 			return nil, err
 		}
 		store.Store, store.onCommit, options.Shared = lease.store, lease.committed, true

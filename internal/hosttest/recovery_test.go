@@ -255,6 +255,7 @@ func TestD1WorkOutlastsAnInvocationsQueries(t *testing.T) {
 		return servers[0].requests.Load() > 1 && servers[1].requests.Load() > 1
 	})
 	require.Greater(t, triggers, 1)
+	eventually(t, "the log says why", func() bool { return strings.Contains(h.Output(), "queries are used up") })
 	require.Equal(t, "1", get(t, h, "s0/finished?count=1&wait=5"))
 	require.NotContains(t, h.Output(), "over the limit of queries")
 }
@@ -270,5 +271,6 @@ func TestD1GivesTheSpaceBackWhenItsTimeIsUp(t *testing.T) {
 		return server.requests.Load() == 2
 	})
 	require.Equal(t, "1", succeeded(t, <-watcher))
+	eventually(t, "the log says why", func() bool { return strings.Contains(h.Output(), "time is up") })
 	eventually(t, "every instance is gone", func() bool { return stats(t, h, "").Resident == 0 })
 }

@@ -39,6 +39,7 @@ async function finish(space: Space, ms: number, { log = consoleLog }: HostOption
 	let timer: ReturnType<typeof setTimeout> | null = null;
 	await Promise.race([space.settled(), new Promise((resolve) => (timer = setTimeout(resolve, ms)))]);
 	clearTimeout(timer);
+	if (space.live) log("info", "the invocation's time is up; the next request or cron trigger carries on");
 	await space.close().catch((error) => log("warn", `the space was not given back, so its lease must lapse: ${describe(error)}`));
 }
 
