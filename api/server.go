@@ -136,7 +136,7 @@ const DefaultSpace = "default"
 // CheckSpaceName returns an error, which matches [core.ErrInvalid], unless every host can serve a
 // space of that name.
 func CheckSpaceName(name string) error {
-	// Not a regular expression, whose compiler would be a twentieth of a module's cold start.
+	// Not a regular expression, whose matcher a module would have to compile before its first answer.
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 	if name == "" || len(name) > 128 || name[0] == '.' || name[0] == '-' || strings.Trim(name, allowed) != "" {
 		return invalid("a space's name is 1 to 128 letters, digits, '_', '.' and '-', and starts with neither of the last two")
