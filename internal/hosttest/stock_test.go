@@ -73,15 +73,16 @@ func submit(t *testing.T, h *hosttest.Host, space, text string) (id string) {
 
 func answerTo(t *testing.T, h *hosttest.Host, space, id string) string {
 	t.Helper()
-	var info core.SubmissionInfo
-	for try := 0; try < 10 && !info.Status.Ended(); try++ {
-		// On D1, work that outlasts its invocation, as on a busy machine, waits for the trigger.
-		if try > 0 && h.Kind == hosttest.D1 {
-			require.NoError(t, h.Cron(t.Context()))
-		}
-		info = core.SubmissionInfo{}
-		require.NoError(t, json.Unmarshal([]byte(get(t, h, space+"/submissions/"+id+"?wait=10")), &info))
+	await := func(seconds int) (info core.SubmissionInfo) {
+		require.NoError(t, json.Unmarshal([]byte(get(t, h, fmt.Sprint(space, "/submissions/", id, "?wait=", seconds))), &info))
+		return info
 	}
+	// On D1, work that outlasts its invocation's 22 seconds, as on a busy machine, waits for the trigger.
+	// Any other host gets one request, since a second could wake what had stalled.
+	if h.Kind == hosttest.D1 && !await(30).Status.Ended() && strings.Contains(h.Output(), "time is up") {
+		require.NoError(t, h.Cron(t.Context()))
+	}
+	info := await(100)
 	require.Equal(t, core.Done, info.Status, info.Reason)
 	return info.Answer
 }
