@@ -115,10 +115,14 @@ func TestTimeAndMemoryAreBounded(t *testing.T) {
 	r := exttest.Scripted(t, exttest.Runner(t, &runner.Config{Limits: runner.Limits{ScriptTime: 500 * time.Millisecond}}), agentWith())
 	assert.Contains(t, run(r, "for (;;) {}").Text, "longer than the limit of 500ms")
 	r = exttest.Scripted(t, exttest.Runner(t, &runner.Config{Limits: runner.Limits{ScriptMemory: 64 << 20}}), agentWith())
-	for _, code := range []string{"for (const a = [];;) a.push(new Uint8Array(1e6))", "new Uint8Array(2e9).fill(1)"} {
+	// Who refuses first depends on the size of a leap: the watchdog, Go's allocator or the race detector's.
+	for _, leap := range []string{"1e6", "5e7", "1.5e8", "3e8", "2e9"} {
+		code := "for (const a = [];;) a.push(new Uint8Array(" + leap + "))"
 		assert.Contains(t, run(r, code).Text, "more memory than the limit of 64 MiB", code)
 	}
-	assert.Equal(t, "fine", run(r, "for (let i = 0; i < 50; i++) new Uint8Array(4e6); return 'fine'").Text, "garbage does not count")
+	assert.Contains(t, run(r, "for (const a = [];;) a.push({n: a.length})").Text, "more memory than the limit of 64 MiB")
+	nearlyFull := "const kept = new Uint8Array(55e6); for (let i = 0; i < 100; i++) new Uint8Array(4e6); return kept.length"
+	assert.Equal(t, "55000000", run(r, nearlyFull).Text, "garbage does not count")
 }
 
 func TestCallsPassHooksAndRules(t *testing.T) {

@@ -41,8 +41,9 @@ func Command(program string, memory int64) []string {
 }
 
 // Env is the engine's environment. Each arena of the C library would count against its address space.
+// The collector stops the script, since all that is allocated during a collection counts as live.
 func Env() []string {
-	return []string{"GOMAXPROCS=2", "TZ=UTC", "MALLOC_ARENA_MAX=1", "GOTRACEBACK=none"}
+	return []string{"GOMAXPROCS=2", "TZ=UTC", "MALLOC_ARENA_MAX=1", "GOTRACEBACK=none", "GODEBUG=gcstoptheworld=1"}
 }
 
 func init() {
