@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/perdure/perdure/durable"
@@ -35,7 +36,7 @@ func Check(ctx context.Context, store storage.Store) error {
 		func() error { return checkEach(ctx, c, submissionDocs, c.submission) },
 		func() error { return checkEach(ctx, c, questionDocs, c.question) },
 		func() error { return checkEach(ctx, c, remainsDocs, c.remains) },
-		func() error { return checkEach(ctx, c, forkDocs, c.fork) },
+		func() error { return checkEach(ctx, c, holdDocs, c.hold) },
 	} {
 		if err = part(); err != nil {
 			break
@@ -113,10 +114,12 @@ func (c *checker) conversation(ctx context.Context, tx *durable.Tx, name string,
 	if sub, _ := submissionDocs.At(rec.Last).Get(tx); rec.Run != "" && sub.Run != rec.Run {
 		c.add("the run of conversation %q answers no submission", name)
 	}
-	for _, a := range rec.Ancestors {
-		if fork, _ := forkDocs.At(a.ID + "/" + rec.ID).Get(tx); fork.Last != a.Last {
+	fork := rec.ID
+	for above, a := range slices.Backward(rec.Ancestors) {
+		if h, _ := holdDoc(a.ID, fork).Get(tx); h.Last != a.Last || h.Above < above || fork != rec.ID && !h.Forked {
 			c.add("the fork %q has no hold on the entries that it inherited from %s", name, a.ID)
 		}
+		fork = a.ID
 	}
 	c.history(ctx, tx, rec)
 }
@@ -196,17 +199,23 @@ func (c *checker) question(_ context.Context, tx *durable.Tx, id string, q *Ques
 	}
 }
 
-func (c *checker) remains(_ context.Context, tx *durable.Tx, id string, _ *bool) {
-	last, forks := inherited(tx, id)
-	if c.ids[id] || len(forks) == 0 || internals.LogEnd(tx.In(id)) > last {
+func (c *checker) remains(_ context.Context, tx *durable.Tx, id string, _ *remains) {
+	if last := lastInherited(tx, id); c.ids[id] || last == 0 || internals.LogEnd(tx.In(id)) > last {
 		c.add("the erased conversation %s keeps entries that no fork needs", id)
 	}
 	c.ids[id] = true
 }
 
-func (c *checker) fork(_ context.Context, tx *durable.Tx, key string, fork *forkRecord) {
+func (c *checker) hold(_ context.Context, tx *durable.Tx, key string, h *hold) {
 	from, id, _ := strings.Cut(key, "/")
-	if rec, _ := conversationDoc(fork.Name).Get(tx); rec.ID != id || !c.ids[from] {
-		c.add("the fork %q, or the conversation %s that it came from, is gone", fork.Name, from)
+	var needed bool
+	if h.Name != "" {
+		rec, _ := conversationDoc(h.Name).Get(tx)
+		needed = rec.ID == id
+	} else if left, _ := remainsDocs.At(id).Get(tx); left.Source == from {
+		needed = held(tx, id, hold{Above: h.Above + 1}).Above > h.Above
+	}
+	if !needed || !c.ids[from] {
+		c.add("the fork %s %q, or the conversation %s that it came from, is gone", id, h.Name, from)
 	}
 }

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
@@ -21,23 +20,27 @@ type erasure struct {
 	ID   string `json:"id"`
 }
 
+// kept are the ids of the erased conversations that forks inherit from. The forks' names are not
+// stored with them, since those may be erased in turn.
+type kept []string
+
 type (
 	erasePhase struct{}
 	scrubPhase struct {
-		Erased
-		Tries int `json:"tries,omitempty"`
+		Kept  kept `json:"kept,omitempty"`
+		Tries int  `json:"tries,omitempty"`
 	}
 )
 
-var eraseTask = durable.NewTask(durable.Def[erasure, Erased]{
-	Name: "core.erase", Start: erasePhase{}, Phases: durable.Phases[erasure, Erased]{"erase": erasePhase{}, "scrub": scrubPhase{}},
+var eraseTask = durable.NewTask(durable.Def[erasure, kept]{
+	Name: "core.erase", Start: erasePhase{}, Phases: durable.Phases[erasure, kept]{"erase": erasePhase{}, "scrub": scrubPhase{}},
 })
 
 // Erase stops the conversation and its subagents, and removes their text from the store and the
 // runner's journal. Once begun, it finishes even if ctx ends or the host dies. Files in the
 // workspace stay.
 func (c *Conversation) Erase(ctx context.Context) (Erased, error) {
-	var task durable.Ref[Erased]
+	var task durable.Ref[kept]
 	err := c.space.update(ctx, func(tx *durable.Tx) error {
 		rec, err := c.read(tx)
 		if err != nil {
@@ -58,7 +61,15 @@ func (c *Conversation) Erase(ctx context.Context) (Erased, error) {
 	if err != nil {
 		return Erased{}, err
 	}
-	return task.Wait(ctx, c.space.engine)
+	var erased Erased
+	ids, err := task.Wait(ctx, c.space.engine)
+	if err == nil && len(ids) > 0 {
+		err = c.space.engine.View(ctx, func(tx *durable.Tx) error {
+			erased.KeptBy = heirs(tx, ids)
+			return nil
+		})
+	}
+	return erased, err
 }
 
 // family is a conversation and all the subagents below it.
@@ -72,7 +83,7 @@ func family(tx *durable.Tx, rec *conversationRecord) []*conversationRecord {
 	return members
 }
 
-func (erasePhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) durable.Next {
+func (erasePhase) Run(ctx context.Context, r *durable.Run[erasure, kept]) durable.Next {
 	s := SpaceFrom(ctx)
 	members := func(tx *durable.Tx) []*conversationRecord {
 		if rec, _ := conversationDoc(r.Input.Name).Get(tx); rec.ID == r.Input.ID {
@@ -92,17 +103,20 @@ func (erasePhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) dura
 		return r.Retry(err)
 	}
 	return r.Commit(func(tx *durable.Tx) durable.Next {
-		var erased Erased
+		var next scrubPhase
 		for _, rec := range members(tx) {
-			erased.KeptBy = append(erased.KeptBy, s.erase(tx, rec)...)
+			s.erase(tx, rec)
+			if _, needed := remainsDocs.At(rec.ID).Get(tx); needed {
+				next.Kept = append(next.Kept, rec.ID)
+			}
 		}
-		return r.Goto(scrubPhase{Erased: erased})
+		return r.Goto(next)
 	})
 }
 
 // Run scrubs before the commit that ends the task. A store scrubs after it has committed, so if the
 // two were one, a kill in between would leave the text in the file and nothing to remove it.
-func (p scrubPhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) durable.Next {
+func (p scrubPhase) Run(ctx context.Context, r *durable.Run[erasure, kept]) durable.Next {
 	// A scrub that fails holds up the whole space, as when another program keeps the file's log open.
 	const mostTries = 3
 	if p.Tries++; p.Tries > mostTries {
@@ -115,11 +129,11 @@ func (p scrubPhase) Run(ctx context.Context, r *durable.Run[erasure, Erased]) du
 	}); err != nil {
 		return r.Retry(err)
 	}
-	return r.Done(p.Erased)
+	return r.Done(p.Kept)
 }
 
-// erase removes one conversation that has no work left, and names the forks that keep entries of it.
-func (s *Space) erase(tx *durable.Tx, rec *conversationRecord) (keptBy []string) {
+// erase removes one conversation that has no work left.
+func (s *Space) erase(tx *durable.Tx, rec *conversationRecord) {
 	own := tx.In(rec.ID)
 	extensions, _ := s.installed()
 	for _, x := range extensions {
@@ -136,36 +150,9 @@ func (s *Space) erase(tx *durable.Tx, rec *conversationRecord) (keptBy []string)
 	s.fillSlots(tx)
 	submissionDocs.At(submissionPrefix(rec.Name)).Clear(tx)
 	questionDocs.At(questionPrefix(rec)).Clear(tx)
-	for _, a := range rec.Ancestors {
-		forkDocs.At(a.ID + "/" + rec.ID).Delete(tx)
-		if _, erased := remainsDocs.At(a.ID).Get(tx); erased {
-			dropUninherited(tx, a.ID)
-		}
-	}
 	tx.OnCommit(func() {
 		s.deactivate(rec.ID)
 		s.lives.clear(rec.ID)
 	})
-	return dropUninherited(tx, rec.ID)
-}
-
-// inherited returns how far the forks of a conversation reach into it, and their names.
-func inherited(tx *durable.Tx, id string) (last int64, forks []string) {
-	for _, item := range forkDocs.At(id+"/").List(tx, durable.Page{}) {
-		last, forks = max(last, item.Value.Last), append(forks, item.Value.Name)
-	}
-	slices.Sort(forks)
-	return last, forks
-}
-
-// dropUninherited removes the entries of an erased conversation that no living fork has.
-func dropUninherited(tx *durable.Tx, id string) (keptBy []string) {
-	last, forks := inherited(tx, id)
-	internals.DropLog(tx.In(id), last+1, math.MaxInt64)
-	if len(forks) > 0 {
-		remainsDocs.At(id).Set(tx, true)
-	} else {
-		remainsDocs.At(id).Delete(tx)
-	}
-	return forks
+	dropUninherited(tx, rec)
 }

@@ -43,11 +43,11 @@ func inheritHistory(tx *durable.Tx, source, fork *conversationRecord, at int64) 
 	fork.Gauge.Window, fork.Isolated = source.Gauge.Window, fork.Isolated || source.Isolated
 	for _, span := range source.spans(1, at) {
 		fork.Ancestors = append(fork.Ancestors, ancestor{span.Scope, span.Last})
-		forkDocs.At(span.Scope+"/"+fork.ID).Set(tx, forkRecord{fork.Name, span.Last})
 	}
 	if len(fork.Ancestors) > MaxForkDepth {
 		return fmt.Errorf("%w: forks may be nested at most %d deep", ErrLimit, MaxForkDepth)
 	}
+	takeHold(tx, fork)
 	fork.Boundary = source.Boundary
 	for fork.Boundary > at {
 		b, _ := source.boundary(tx, fork.Boundary)

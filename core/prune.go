@@ -133,8 +133,7 @@ func (p *pruning) trim(tx *durable.Tx, rec *conversationRecord) int64 {
 		}
 	}
 	if low > rec.Pruned && !p.opts.DryRun {
-		kept, _ := inherited(tx, rec.ID)
-		internals.DropLog(tx.In(rec.ID), kept+1, low)
+		internals.DropLog(tx.In(rec.ID), lastInherited(tx, rec.ID)+1, low)
 		edited := conversationDoc(rec.Name).Edit(tx)
 		edited.Pruned, edited.Title = low, ""
 		extensions, _ := p.installed()

@@ -15,8 +15,8 @@ var (
 	subagentDocs     = durable.NewDocument[conversationRecord]("core.subagent", 1).Shared().Cached()
 	submissionDocs   = durable.NewDocument[submissionRecord]("core.submission", 1).Shared()
 	questionDocs     = durable.NewDocument[Question]("core.question", 1).Shared()
-	forkDocs         = durable.NewDocument[forkRecord]("core.fork", 1).Shared() // at ANCESTOR/FORK, by id
-	remainsDocs      = durable.NewDocument[bool]("core.remains", 1).Shared()    // erased, but forks keep entries
+	holdDocs         = durable.NewDocument[hold]("core.fork", 1).Shared()       // at SOURCE/FORK, by id
+	remainsDocs      = durable.NewDocument[remains]("core.remains", 1).Shared() // by id
 	workspaceDoc     = durable.NewDocument[workspaceRecord]("core.workspace", 1).Shared().Cached()
 	dayDoc           = durable.NewDocument[dayRecord]("core.day", 1).Shared().Cached()
 
@@ -104,11 +104,6 @@ type submissionRecord struct {
 	Notify []durable.ID `json:"notify,omitempty"`
 	// Report sends its outcome to the parent conversation as a message.
 	Report bool `json:"report,omitempty"`
-}
-
-type forkRecord struct {
-	Name string `json:"name"`
-	Last int64  `json:"last"`
 }
 
 type workspaceRecord struct {

@@ -98,7 +98,7 @@ func (f *follower) watch(ctx context.Context, interrupt <-chan struct{}) error {
 	if after, known := f.start(); known {
 		f.shown = after
 	} else if f.sub.Status == core.Queued && !f.json {
-		f.progress.Note("Queued behind work that is under way.")
+		f.progress.Note("Stored. It waits for the work that is under way to reach it.")
 	}
 	events := f.client.Watch(ctx, info.Name, core.WatchOptions{After: info.Cursor(f.shown)})
 	var lines <-chan string
