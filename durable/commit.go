@@ -85,7 +85,7 @@ func (e *Engine) leave() { <-e.gate }
 func (e *Engine) update(ctx context.Context, s *session, scope string, fn func(tx *Tx) error) error {
 	s, awaited, lead, err := e.stage(ctx, s, scope, fn)
 	if lead {
-		e.flush(s, awaited)
+		e.flush(s, false)
 	}
 	// Even a refusal may rest on changes that are not durable yet.
 	if stored := await(ctx, s, awaited); stored != nil {
@@ -126,14 +126,11 @@ func (e *Engine) stage(ctx context.Context, s *session, scope string, fn func(tx
 		c.recycle()
 		return s, s.pending, false, nil
 	}
-	c.done = make(chan struct{})
-	if s.flushing != nil {
-		s.pending = c
-		return s, c, false, nil
+	c.done, s.pending = make(chan struct{}), c
+	if lead = s.flushing == nil; lead {
+		s.reserveFlush()
 	}
-	s.flushing = c
-	s.active.Add(1)
-	return s, c, true, nil
+	return s, c, lead, nil
 }
 
 func (s *session) latest() *changes {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -373,3 +374,24 @@ func TestAWatchMergesChangesAndIgnoresOthers(t *testing.T) {
 		assert.Equal(t, []int{0, 3, 4}, seen)
 	})
 }
+
+// The store never blocks, so on one processor only the engine can let the others have their turn.
+func TestPhasesShareCommitsOfAStoreThatNeverWaits(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	withRig(t, []durable.Definition{quickTask}, func(r *rig) {
+		const tasks = 200
+		r.update(func(tx *durable.Tx) {
+			for i := range tasks {
+				quickTask.Create(tx, i)
+			}
+		})
+		require.NoError(t, r.Idle(r.ctx))
+		assert.Less(t, r.store.Count("Commit"), tasks/4)
+	})
+}
+
+type quick struct{}
+
+func (quick) Run(_ context.Context, r *durable.Run[int, int]) durable.Next { return r.Done(r.Input) }
+
+var quickTask = durable.NewTask(durable.Def[int, int]{Name: "quick", Start: quick{}, Phases: durable.Phases[int, int]{"quick": quick{}}})

@@ -8,10 +8,20 @@ import (
 	"github.com/perdure/perdure/storage"
 )
 
-// flush commits one batch and does what was waiting for it. The next batch gets a goroutine of its
-// own, so that no caller is kept committing for others.
-func (e *Engine) flush(s *session, c *changes) {
+// gathering stands for a flush that has not taken its batch yet. It is never written.
+var gathering = &changes{}
+
+// reserveFlush keeps others from leading a flush. The caller holds the engine's mutex.
+func (s *session) reserveFlush() {
+	s.flushing = gathering
+	s.active.Add(1)
+}
+
+// flush commits the pending batch and does what was waiting for it. The next batch gets a goroutine
+// of its own, so that no caller is kept committing for others.
+func (e *Engine) flush(s *session, crowded bool) {
 	defer s.active.Done()
+	c := e.gather(s, crowded)
 	if err := e.commit(s, c.batch()); err != nil {
 		c.err = e.fail(s, err)
 		close(c.done)
@@ -26,9 +36,8 @@ func (e *Engine) flush(s *session, c *changes) {
 	close(c.done)
 	defer c.recycle()
 	if s.flushing = nil; s.pending != nil {
-		s.flushing = &changes{} // keeps others from leading a flush meanwhile
-		s.active.Add(1)
-		go e.flushPending(s)
+		s.reserveFlush()
+		go e.flush(s, true)
 	}
 	if e.session != s {
 		return
@@ -45,15 +54,18 @@ func (e *Engine) flush(s *session, c *changes) {
 	e.notifyIdle()
 }
 
-// flushPending first lets the goroutines that are ready add to the batch, since few large commits
-// cost less than many small ones.
-func (e *Engine) flushPending(s *session) {
-	runtime.Gosched()
+// gather takes the pending batch. If others are committing or at work, those that are ready add to it first:
+// few large commits cost less than many small ones, and a commit that waits for no disk gives way to nobody.
+func (e *Engine) gather(s *session, crowded bool) *changes {
 	e.mu.Lock()
-	c := s.pending
-	s.flushing, s.pending = c, nil
-	e.mu.Unlock()
-	e.flush(s, c)
+	defer e.mu.Unlock()
+	if crowded || len(s.workers) > 1 {
+		e.mu.Unlock()
+		runtime.Gosched()
+		e.mu.Lock()
+	}
+	s.flushing, s.pending = s.pending, nil
+	return s.flushing
 }
 
 // commit rides out a passing fault. A batch that reported an error may have landed or may land

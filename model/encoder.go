@@ -54,12 +54,14 @@ func (p *provider) encode(req *Request) *encoder {
 		}
 		e.head, e.instructions, e.tools = p.format.head(req), req.Instructions, slices.Clone(req.Tools)
 	}
-	const addedPerMessage = 48
+	const addedPerMessage, leastGrowth = 48, 16 << 10 // a short history would be copied at each turn
 	size := 0
 	for _, stored := range h.stored[e.count:] {
 		size += len(stored) + addedPerMessage
 	}
-	e.buf = slices.Grow(e.buf, size)
+	if size > cap(e.buf)-len(e.buf) {
+		e.buf = slices.Grow(e.buf, max(size, leastGrowth))
+	}
 	for ; e.count < len(h.stored); e.count++ {
 		p.format.message(e, viewOf(h.stored[e.count]))
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unsafe"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -115,7 +116,7 @@ func (f *File) bind(s d1.Statement) (*sqlite3.Stmt, error) {
 		case string:
 			err = stmt.BindText(i+1, arg)
 		case []byte:
-			err = stmt.BindRawText(i+1, arg)
+			err = stmt.BindText(i+1, unsafe.String(unsafe.SliceData(arg), len(arg))) // BindRawText copies it twice
 		default:
 			err = fmt.Errorf("a parameter of type %T cannot be bound", arg)
 		}
