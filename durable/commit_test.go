@@ -395,3 +395,29 @@ type quick struct{}
 func (quick) Run(_ context.Context, r *durable.Run[int, int]) durable.Next { return r.Done(r.Input) }
 
 var quickTask = durable.NewTask(durable.Def[int, int]{Name: "quick", Start: quick{}, Phases: durable.Phases[int, int]{"quick": quick{}}})
+
+func TestAWatchOfAListHearsOfItsMembersAlone(t *testing.T) {
+	withRig(t, nil, func(r *rig) {
+		ctx, stop := context.WithCancel(r.ctx)
+		defer stop()
+		var looks [3]atomic.Int32
+		for i, list := range []durable.Document[int]{counter.At("a/"), counter.At("ab/"), counter} {
+			go func() {
+				_ = durable.Until(ctx, r.Engine, func(tx *durable.Tx) bool {
+					list.List(tx, durable.Page{After: "a/1"})
+					return looks[i].Add(1) < 0
+				})
+			}()
+		}
+		after := func(key string) []int32 {
+			synctest.Wait()
+			r.update(func(tx *durable.Tx) { *counter.At(key).Edit(tx)++ })
+			synctest.Wait()
+			return []int32{looks[0].Load(), looks[1].Load(), looks[2].Load()}
+		}
+		assert.Equal(t, []int32{2, 1, 2}, after("a/2"))
+		assert.Equal(t, []int32{2, 2, 3}, after("ab/1"))
+		assert.Equal(t, []int32{2, 2, 4}, after("b"))
+		assert.Equal(t, []int32{3, 2, 5}, after("a/2"))
+	})
+}

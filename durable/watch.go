@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/perdure/perdure/storage"
@@ -27,13 +25,6 @@ type watcher struct {
 	// Guarded by the engine's mutex.
 	topics []string
 	ranges []storage.Range
-}
-
-// watches indexes the watchers of an engine, under its mutex.
-type watches struct {
-	all     map[*watcher]struct{}
-	byTopic map[string]map[*watcher]struct{}
-	ranged  map[*watcher]struct{}
 }
 
 // newWatcher returns a watcher that tracks nothing yet. Call Stop when done with it.
@@ -58,11 +49,7 @@ func (w *watcher) track(tx *Tx) {
 	w.e, tx.watcher = tx.e, w
 	w.e.mu.Lock()
 	defer w.e.mu.Unlock()
-	ws := &w.e.watches
-	if ws.all == nil {
-		*ws = watches{map[*watcher]struct{}{}, map[string]map[*watcher]struct{}{}, map[*watcher]struct{}{}}
-	}
-	ws.all[w] = struct{}{}
+	w.e.watches.enter(w)
 }
 
 func (w *watcher) poke() {
@@ -102,15 +89,7 @@ func (w *watcher) Stop() {
 	}
 	w.e.mu.Lock()
 	defer w.e.mu.Unlock()
-	ws := &w.e.watches
-	for _, topic := range w.topics {
-		if delete(ws.byTopic[topic], w); len(ws.byTopic[topic]) == 0 {
-			delete(ws.byTopic, topic)
-		}
-	}
-	delete(ws.all, w)
-	delete(ws.ranged, w)
-	w.topics, w.ranges = w.topics[:0], w.ranges[:0]
+	w.e.watches.leave(w)
 }
 
 func (w *watcher) add(topic string) {
@@ -119,12 +98,7 @@ func (w *watcher) add(topic string) {
 	}
 	w.e.mu.Lock()
 	defer w.e.mu.Unlock()
-	byTopic := w.e.watches.byTopic
-	if byTopic[topic] == nil {
-		byTopic[topic] = map[*watcher]struct{}{}
-	}
-	byTopic[topic][w] = struct{}{}
-	w.topics = append(w.topics, topic)
+	w.e.watches.addTopic(w, topic)
 }
 
 func (w *watcher) addRange(r storage.Range) {
@@ -133,65 +107,7 @@ func (w *watcher) addRange(r storage.Range) {
 	}
 	w.e.mu.Lock()
 	defer w.e.mu.Unlock()
-	w.e.watches.ranged[w] = struct{}{}
-	w.ranges = append(w.ranges, r)
-}
-
-func (ws *watches) notify(c *changes) {
-	switch {
-	case len(ws.all) == 0:
-	case len(c.clears) > 0 && !c.clearsOnlyDocuments():
-		ws.pokeAll() // the topics of tasks and logs are not their keys
-	default:
-		ws.pokeCleared(c)
-		ws.poke(slices.AppendSeq(c.topics, maps.Keys(c.cells))...)
-	}
-}
-
-func (c *changes) clearsOnlyDocuments() bool {
-	documents := storage.Prefix(documentPrefix)
-	return documents.Start <= c.clears[0].Start && c.clears[len(c.clears)-1].End <= documents.End
-}
-
-func (ws *watches) pokeCleared(c *changes) {
-	if len(c.clears) == 0 {
-		return
-	}
-	for w := range ws.all {
-		touched := slices.ContainsFunc(w.topics, c.cleared)
-		for _, r := range w.ranges {
-			overlapping, _ := c.clearsIn(r)
-			touched = touched || len(overlapping) > 0
-		}
-		if touched {
-			w.poke()
-		}
-	}
-}
-
-// poke sorts the topics, so that each watched range is looked for once and not once for each of them.
-func (ws *watches) poke(topics ...string) {
-	for _, topic := range topics {
-		for w := range ws.byTopic[topic] {
-			w.poke()
-		}
-	}
-	if len(ws.ranged) > 0 {
-		slices.Sort(topics)
-	}
-	for w := range ws.ranged {
-		for _, r := range w.ranges {
-			if i, _ := slices.BinarySearch(topics, r.Start); i < len(topics) && r.Contains(topics[i]) {
-				w.poke()
-			}
-		}
-	}
-}
-
-func (ws *watches) pokeAll() {
-	for w := range ws.all {
-		w.poke()
-	}
+	w.e.watches.addRange(w, r)
 }
 
 // Follow yields what read returns, now and again whenever something that it read may have changed.
