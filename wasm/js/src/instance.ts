@@ -12,6 +12,8 @@ export interface InstanceOptions extends LinkOptions {
 	vars: Fields;
 	maxMemoryBytes: number;
 	log: Log;
+	/** Puts off a run of steps. The default is a microtask; the longer it waits, the more events share a step and a commit. */
+	defer?: ((run: () => void) => void) | undefined;
 	/** Called after each run of steps. */
 	onStatus(): void;
 	/** Called when the module has failed. The instance is then stopped. */
@@ -31,6 +33,8 @@ const giveWay = (): Promise<void> =>
 		if (setImmediate) setImmediate(resolve);
 		else setTimeout(resolve, 0);
 	});
+
+const inMicrotask = (run: () => void) => void Promise.resolve().then(run);
 
 export class Instance {
 	readonly link: Link;
@@ -76,7 +80,7 @@ export class Instance {
 	#schedule(): void {
 		if (this.#scheduled) return;
 		this.#scheduled = true;
-		void Promise.resolve().then(() => this.#run());
+		(this.#options.defer ?? inMicrotask)(() => this.#run());
 	}
 
 	#run(): void {

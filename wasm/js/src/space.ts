@@ -38,6 +38,8 @@ export interface SpaceOptions extends HostOptions {
 	name: string;
 	/** See {@link Resident.identity}. */
 	identity?: string;
+	/** See {@link InstanceOptions.defer}. */
+	defer?(run: () => void): void;
 	/** Takes the space's wake time: Wake.never, Wake.busy or Unix milliseconds. */
 	onWake?(wake: number): void;
 	/** Called after a commit that suspended requests should hear of. */
@@ -169,6 +171,7 @@ export class Space implements Resident {
 				transport: this.#options.transport ?? fetchTransport(),
 				maxMemoryBytes: this.#options.maxMemoryBytes ?? 1024 * MIB,
 				log,
+				defer: this.#options.defer,
 				ports: {
 					...this.#options.ports,
 					alarm: (notice) => onWake?.(new Reader(notice).i64()),

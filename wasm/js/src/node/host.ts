@@ -56,6 +56,8 @@ export function openSpace(options: FileSpaceOptions): TimedSpace {
 		vars: { ...options.vars, PERDURE_NODE_WORKSPACE: root },
 		transport: options.transport ?? nodeTransport,
 		host: "file",
+		// By then every socket that is ready has been read.
+		defer: setImmediate,
 		ports: { ...options.ports, ...database.ports, ...(root ? { workspace: workspacePort } : {}) },
 		onDrop: () => {
 			database.close();
