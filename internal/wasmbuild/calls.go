@@ -49,9 +49,9 @@ func shortenCalls(code []Instruction, pushesForCaller func(callee int64) bool) [
 			out = append(out, Instruction{Op: I32Const, N: int64(int32(address))}, code[directCallLength-1])
 			code = code[directCallLength:]
 		} else if startsWith(code, loadStackPointer[0], loadStackPointer[1], Instruction{Op: unwindIf}, Instruction{Op: End}) {
-			// Only the calls for a nil pointer and for more stack end an "if", and neither comes back.
+			// Only the calls for a nil pointer and for more stack end an "if", and both always unwind.
 			// Saying so spares the usual path from saving its registers for them.
-			out, code = append(out, Instruction{Op: unwindIf}, Instruction{Op: Unreachable}, Instruction{Op: End}), code[4:]
+			out, code = append(out, Instruction{Op: Return}, Instruction{Op: End}), code[4:]
 		} else {
 			out, code = append(out, code[0]), code[1:]
 		}

@@ -14,6 +14,13 @@ type peephole struct {
 	hasStackLocal bool
 }
 
+var (
+	// opposites pairs the comparisons of i64: eq and ne, lt and ge, gt and le, signed and not.
+	opposites = map[byte]byte{0x51: 0x52, 0x52: 0x51, 0x53: 0x59, 0x59: 0x53, 0x54: 0x5a, 0x5a: 0x54, 0x55: 0x57, 0x57: 0x55, 0x56: 0x58, 0x58: 0x56}
+	// narrowLoads turns i64.load, load8_u and load32_u into the loads of their low 32 bits.
+	narrowLoads = map[byte]byte{0x29: 0x28, 0x31: 0x2d, 0x35: 0x28}
+)
+
 func shorten(code []Instruction) []Instruction {
 	f := &peephole{out: make([]Instruction, 0, len(code)), hasStackLocal: startsWith(code, loadStackPointer...)}
 	for _, in := range code {
@@ -64,8 +71,20 @@ func (f *peephole) rewrite() bool {
 	if m := f.ends(I64ExtendU, I64Eqz); m != nil {
 		return f.replace(m, Instruction{Op: I32Eqz})
 	}
-	if m := f.ends(I32Eqz, I32Eqz, BrIf); m != nil {
-		return f.replace(m, m[2])
+	for _, test := range [...]byte{BrIf, If, I32Eqz} {
+		if m := f.ends(I32Eqz, I32Eqz, test); m != nil {
+			return f.replace(m, m[2])
+		}
+	}
+	if n := len(f.out); n >= 2 {
+		m := f.out[n-2:]
+		if op, ok := opposites[m[0].Op]; ok && m[1].Op == I32Eqz {
+			return f.replace(m, Instruction{Op: op})
+		}
+		// Memory is little-endian. An alignment is only a hint, but may not exceed the width.
+		if op, ok := narrowLoads[m[0].Op]; ok && m[1].Op == I32WrapI64 {
+			return f.replace(m, Instruction{Op: op, N: m[0].N, Raw: []byte{min(m[0].Raw[0], 2)}})
+		}
 	}
 	if m := f.ends(LocalSet, LocalGet); m != nil && m[0].N == m[1].N && m[0].N > stackLocal {
 		return f.replace(m, Instruction{Op: LocalTee, N: m[0].N})
