@@ -18,8 +18,7 @@ type FileOptions struct {
 // File returns the store in a local SQLite file, which holds one space. Ownership is an exclusive
 // lock on a second file, which the operating system frees when its holder dies.
 func File(exec FileExecutor, o FileOptions) storage.Store {
-	// A statement is cheap here, and one that writes many rows needs a journal of its own.
-	return &file{table: newTable(exec, "", 1), locks: exec, options: o}
+	return &file{table: newTable(exec, "", local), locks: exec, options: o}
 }
 
 type file struct {

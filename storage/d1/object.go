@@ -9,7 +9,7 @@ import (
 // Object returns the store of a Durable Object, whose database holds one space. Cloudflare runs
 // one instance of an object at a time, so there is no lease: a claim always succeeds, and fences
 // whatever ran before it.
-func Object(exec Executor) storage.Store { return object{newTable(exec, "", maxGroup)} }
+func Object(exec Executor) storage.Store { return object{newTable(exec, "", billed)} }
 
 type object struct{ *table }
 

@@ -50,7 +50,7 @@ func Shared(exec Executor, o SharedOptions) (*SharedStore, error) {
 	b := newBudget(exec, cmp.Or(o.MaxQueries, 1000))
 	lease := cmp.Or(o.Lease, 30*time.Second)
 	return &SharedStore{
-		table: newTable(b, spaceRows+o.Space+"\t", maxGroup), space: o.Space, budget: b,
+		table: newTable(b, spaceRows+o.Space+"\t", billed), space: o.Space, budget: b,
 		lease: lease, poll: min(cmp.Or(o.Poll, time.Second), lease/4), posted: make(chan struct{}, 1),
 	}, nil
 }

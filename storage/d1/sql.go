@@ -5,11 +5,25 @@ import (
 	"sync"
 )
 
-// Cloudflare bills each row and each index entry written, so there is one table and it is its own
-// index. A space's rows share a key prefix, empty unless the database is shared. The row whose key
-// is the bare prefix is the head: its v is the owner, and it alone uses the integer columns.
+// There is one table. A space's rows share a key prefix, empty unless the database is shared. The row
+// whose key is the bare prefix is the head: its v is the owner, and it alone uses the integer columns.
 const sqlCreate = `CREATE TABLE IF NOT EXISTS perdure(k TEXT PRIMARY KEY, v TEXT NOT NULL,` +
-	` format INTEGER, epoch INTEGER, wake INTEGER, lease INTEGER) WITHOUT ROWID`
+	` format INTEGER, epoch INTEGER, wake INTEGER, lease INTEGER)`
+
+// layout is what depends on where the table is.
+type layout struct {
+	create string
+	// group is the most rows that one statement writes.
+	group int
+}
+
+var (
+	// Cloudflare bills each row and each index entry written, so there the table is its own index.
+	billed = layout{sqlCreate + ` WITHOUT ROWID`, maxGroup}
+	// In a file the keys are apart from the values, so a search reads no value and one of up to 4 kB
+	// needs no page of its own. A statement is cheap, and one that writes many rows needs a journal.
+	local = layout{sqlCreate, 1}
+)
 
 const (
 	sqlGet         = `SELECT v FROM perdure WHERE k=?`
@@ -33,9 +47,11 @@ const (
 	// A D1 batch cannot branch, but any failure undoes it. So the fence is a subquery that yields
 	// NULL for a stale epoch and breaks NOT NULL. It rides on the first row that a commit puts, if any,
 	// so that most commits are one statement.
-	sqlFencedPut = `INSERT OR REPLACE INTO perdure(k,v) VALUES(?,(SELECT ? FROM perdure WHERE k=? AND epoch=?))`
+	sqlFencedPut = `INSERT INTO perdure(k,v) VALUES(?,(SELECT ? FROM perdure WHERE k=? AND epoch=?))`
 	sqlFence     = `INSERT INTO perdure(k,v) VALUES(?,(SELECT v FROM perdure WHERE k=? AND epoch=?)) ON CONFLICT(k) DO NOTHING`
 	sqlClear     = `DELETE FROM perdure WHERE k>=? AND k<?`
+	// A REPLACE would give the row a new rowid, and so write its index entry too.
+	sqlOverwrite = ` ON CONFLICT(k) DO UPDATE SET v=excluded.v`
 	sqlSetWake   = `UPDATE perdure SET wake=? WHERE k=? AND wake<>?`
 )
 
@@ -64,8 +80,8 @@ var grouped = sync.OnceValue(func() *groupSQL {
 	var g groupSQL
 	for n := 1; n <= maxGroup; n++ {
 		if groupSize(n, maxGroup) == n {
-			g.fencedPut[n] = sqlFencedPut + strings.Repeat(`,(?,?)`, n-1)
-			g.put[n] = `INSERT OR REPLACE INTO perdure(k,v) VALUES(?,?)` + strings.Repeat(`,(?,?)`, n-1)
+			g.fencedPut[n] = sqlFencedPut + strings.Repeat(`,(?,?)`, n-1) + sqlOverwrite
+			g.put[n] = `INSERT INTO perdure(k,v) VALUES(?,?)` + strings.Repeat(`,(?,?)`, n-1) + sqlOverwrite
 			g.remove[n] = `DELETE FROM perdure WHERE k IN(?` + strings.Repeat(`,?`, n-1) + `)`
 		}
 	}

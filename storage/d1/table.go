@@ -15,8 +15,7 @@ import (
 type table struct {
 	exec   Executor
 	prefix string
-	// group is the most rows that one statement writes.
-	group int
+	layout
 	// created is set once the table is known to exist.
 	created, closed atomic.Bool
 
@@ -31,8 +30,8 @@ type table struct {
 
 const unknownWake storage.Wake = -1
 
-func newTable(exec Executor, prefix string, group int) *table {
-	return &table{exec: exec, prefix: prefix, group: group, writing: make(chan struct{}, 1), wake: unknownWake}
+func newTable(exec Executor, prefix string, l layout) *table {
+	return &table{exec: exec, prefix: prefix, layout: l, writing: make(chan struct{}, 1), wake: unknownWake}
 }
 
 func (t *table) lock(ctx context.Context) error {

@@ -19,7 +19,7 @@ func (t *table) change(ctx context.Context, statements ...Statement) (head, erro
 			return head{}, err
 		}
 	}
-	cells, err := t.run(ctx, &Query{Statements: append([]Statement{{SQL: sqlCreate}}, statements...), Write: true})
+	cells, err := t.run(ctx, &Query{Statements: append([]Statement{{SQL: t.create}}, statements...), Write: true})
 	if err != nil {
 		return head{}, err
 	}
