@@ -5,6 +5,7 @@ package browser_test
 import (
 	"context"
 	"flag"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"net/http/httputil"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -49,7 +51,7 @@ func TestHandlerServesTheUIAndLeavesTheRestToTheAPI(t *testing.T) {
 	require.Equal(t, http.StatusTeapot, ask("POST", "/", "").Code)
 }
 
-func serve(t *testing.T, handler http.Handler) string {
+func serve(t testing.TB, handler http.Handler) string {
 	server := httptest.NewServer(handler)
 	t.Cleanup(func() {
 		server.CloseClientConnections()
@@ -70,8 +72,20 @@ func proxyTo(socket string) http.Handler {
 	}
 }
 
-// TestInChromium serves the UI, the static site and a runner, and runs the tests in test/ on them.
-func TestInChromium(t *testing.T) {
+func TestInChromium(t *testing.T) { t.Log(inChromium(t, "*.test.ts")) }
+
+// BenchmarkUI passes on the figures of test/scale.bench.ts.
+func BenchmarkUI(b *testing.B) {
+	b.ReportMetric(0, "ns/op") // most of the time here is preparation
+	for line := range strings.Lines(inChromium(b, "scale.bench.ts")) {
+		if strings.HasPrefix(line, "BenchmarkUI/") {
+			fmt.Print("\n" + line)
+		}
+	}
+}
+
+// inChromium serves the UI, the static site and a runner, runs files of test/ on them, and returns the report.
+func inChromium(t testing.TB, files string) string {
 	const runnerToken = "the-runner-token-of-this-test-0123456789"
 	dir, module := t.TempDir(), hosttest.Module(t, hosttest.StockAgent)
 	wasm, err := os.ReadFile(module)
@@ -89,12 +103,12 @@ func TestInChromium(t *testing.T) {
 	tests, err := os.ReadDir("test")
 	require.NotEmpty(t, tests, err)
 	cmd, err := hosttest.Tool(t.Context(), "node", "--test", "--test-isolation=none", "--test-force-exit", "--test-reporter=spec",
-		"--test-name-pattern=/"+*only+".*/", "browser/test/*.test.ts")
+		"--test-name-pattern=/"+*only+".*/", "browser/test/"+files)
 	require.NoError(t, err)
 	cmd.Env = append(cmd.Env, "DIR="+dir, "MODULE="+module, "SITE="+site, "RUNNER="+serve(t, tools), "RUNNER_TOKEN="+runnerToken,
 		"UI="+serve(t, browser.Handler(proxyTo(filepath.Join(dir, "api")))), "SCREENSHOTS="+*screenshots, "CHROMIUM="+os.Getenv("CHROMIUM"))
 	printed, err := cmd.CombinedOutput()
-	t.Log(string(printed))
-	require.NoError(t, err)
+	require.NoError(t, err, "%s", printed)
 	require.Regexp(t, `pass [1-9]`, string(printed))
+	return string(printed)
 }

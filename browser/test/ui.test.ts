@@ -190,6 +190,35 @@ scenario("a server that goes away is shown as reconnecting, and then as recovere
 	assert.equal(await page.getByRole("article", { name: "You" }).count(), 1);
 });
 
+scenario("an answer keeps its finished blocks while it streams, and looks as it does when stored", async (scene) => {
+	await scene.serve();
+	const page = await scene.ui();
+	await say(page, "Explain.");
+	const turn = (await scene.model.next()).say("First.\n\nSecond.\n\nThird.\n\n");
+	const provisional = page.locator(".provisional .markdown");
+	const first = await provisional.getByText("First.").elementHandle();
+	// Each piece changes what the one before it began.
+	const pieces = [
+		"Title p0",
+		"\n===\n\n1. p1\r\n\r\n2",
+		". p2\n\n   more\n\n| a | p3 |",
+		"\n|---|---|\n| b | p4 |\n\n```go\np5\n\n",
+		"# p6\n\n```\n\n> p7",
+		"\nlazy **p8",
+		"** p9",
+	];
+	for (const piece of pieces) {
+		turn.say(piece);
+		await provisional.getByText(piece.match(/p\d/g)?.at(-1) as string).waitFor();
+	}
+	assert.ok(await first?.evaluate((node) => node.isConnected), "a selection in it would be lost");
+	const streamed = await provisional.innerHTML();
+	turn.end();
+	await answered(page, "p9");
+	assert.equal(streamed, await page.locator(".markdown").innerHTML());
+	assert.match(streamed, /<h1>Title p0.*<ol>.*p2.*<\/ol>.*<table>.*<pre>.*# p6.*<blockquote>.*<strong>p8/s);
+});
+
 scenario("hostile text stays text, and loads nothing", async (scene) => {
 	await scene.serve();
 	const page = await scene.ui();

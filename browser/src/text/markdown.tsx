@@ -1,6 +1,6 @@
 // A model's Markdown. HTML in it is shown as text, and an image as a link that loads nothing.
 import DOMPurify from "dompurify";
-import { Marked } from "marked";
+import { Marked, type Token } from "marked";
 import { useLayoutEffect, useRef } from "preact/hooks";
 
 /** Longer text is shown plain. */
@@ -40,25 +40,53 @@ const ALLOWED = {
 	RETURN_DOM_FRAGMENT: true as const,
 };
 
-function draw(text: string): Node {
-	scanned = 0;
-	const fragment = DOMPurify.sanitize(marked.parse(text, { async: false }), ALLOWED) ?? document.createDocumentFragment();
+function toNodes(tokens: Token[]): ChildNode[] {
+	const fragment = DOMPurify.sanitize(marked.parser(tokens), ALLOWED) ?? document.createDocumentFragment();
 	for (const link of fragment.querySelectorAll<HTMLAnchorElement>("a[href]")) {
 		Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
 	}
-	return fragment;
+	return [...fragment.childNodes];
+}
+
+/** What a holder shows: the start of the text, whose blocks can no longer change, and the nodes of the rest. */
+interface Shown {
+	settled: string;
+	open: ChildNode[];
+}
+
+/** More text can change the last block, and join it to the one before, as a list's next item does. */
+const OPEN_BLOCKS = 2;
+
+/** Draws again only what follows the settled blocks, so that a growing text costs no more than its new part. */
+function extend(holder: Element, shown: Shown, text: string): Shown {
+	const rest = text.slice(shown.settled.length);
+	scanned = 0;
+	const tokens = marked.lexer(rest);
+	let cut = tokens.flatMap(({ type }, i) => (type === "space" ? [] : i)).at(-OPEN_BLOCKS) ?? 0;
+	let tail = tokens.slice(cut).reduce((all, { raw }) => all + raw, "");
+	// The lexer drops some text, such as a link's second definition.
+	if (cut === 0 || !rest.endsWith(tail)) [cut, tail] = [0, rest];
+	const [settled, open] = [toNodes(tokens.slice(0, cut)), toNodes(tokens.slice(cut))];
+	for (const node of shown.open) node.remove();
+	for (const node of [...settled, ...open]) holder.append(node);
+	return { settled: text.slice(0, text.length - tail.length), open };
 }
 
 export function Markdown({ text }: { text: string }) {
 	const holder = useRef<HTMLDivElement>(null);
+	const shown = useRef<Shown | undefined>(undefined);
 	useLayoutEffect(() => {
-		let content: Node = Object.assign(document.createElement("p"), { className: "plain", textContent: text });
+		const [box, lines] = [holder.current as Element, text.replace(/\r\n?/g, "\n")];
+		const kept = shown.current && lines.startsWith(shown.current.settled) ? shown.current : undefined;
+		if (!kept) box.replaceChildren();
+		shown.current = undefined;
 		try {
-			if (text.length <= MAX_LENGTH) content = draw(text);
+			if (text.length <= MAX_LENGTH) shown.current = extend(box, kept ?? { settled: "", open: [] }, lines);
 		} catch {
 			// It has too many emphasis marks, or is nested so deep that the parser's stack overflows.
 		}
-		holder.current?.replaceChildren(content);
+		if (!shown.current)
+			box.replaceChildren(Object.assign(document.createElement("p"), { className: "plain", textContent: text }));
 	}, [text]);
 	return <div class="markdown" ref={holder} />;
 }
