@@ -61,7 +61,7 @@ func (s *scheduler) save(tx *durable.Tx, space *core.Space, spec Spec, origin st
 		return rec.describe(tx), nil
 	case retimed && t.next(now).IsZero():
 		return Schedule{}, invalid("the schedule would never fire; it is now %s", now.In(t.zone).Format(time.RFC3339))
-	case !exists && count(tx) >= maxSchedules:
+	case !exists && !saved.Add(tx):
 		return Schedule{}, fmt.Errorf("%w: a space may have %d schedules; delete some", core.ErrLimit, maxSchedules)
 	case !exists:
 		rec.ID, rec.Created = space.Engine().NewID(), now
@@ -78,8 +78,6 @@ func (s *scheduler) save(tx *durable.Tx, space *core.Space, spec Spec, origin st
 	docs.At(spec.Name).Set(tx, rec)
 	return rec.describe(tx), nil
 }
-
-func count(tx *durable.Tx) int { return len(docs.List(tx, durable.Page{Limit: maxSchedules})) }
 
 func (rec *record) start(tx *durable.Tx, at time.Time) {
 	rec.stop(tx, Active, "")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
+	"github.com/perdure/perdure/tools/internal/tally"
 )
 
 // The limits on schedules.
@@ -120,6 +121,11 @@ type record struct {
 }
 
 var docs = durable.NewDocument[record]("schedule.schedule", 1).Shared()
+
+var saved = tally.Tally{
+	Doc: durable.NewDocument[int64]("schedule.tally", 1).Shared(), Limit: maxSchedules,
+	Count: func(tx *durable.Tx) int { return len(docs.List(tx, durable.Page{Limit: maxSchedules})) },
+}
 
 const (
 	byUser  = "user"

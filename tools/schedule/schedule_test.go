@@ -293,3 +293,24 @@ func TestAKillAtAnyCommitGivesOneFiringAndOneWebhookID(t *testing.T) {
 		})
 	})
 }
+
+func TestAFullSpaceTakesANewScheduleOnceOneIsDeleted(t *testing.T) {
+	bubble(t, config(), func(t *testing.T, r *exttest.Rig) {
+		try := func(name string) error {
+			_, err := exttest.Try[Schedule](t.Context(), r, "schedule/save", Spec{Name: name, Prompt: "p", Every: "1d"})
+			return err
+		}
+		require.NoError(t, try("s"))
+		require.NoError(t, r.Engine().Update(t.Context(), func(tx *durable.Tx) error {
+			saved.Doc.Delete(tx) // a space may have schedules and no tally
+			return nil
+		}))
+		for i := range maxSchedules - 1 {
+			require.NoError(t, try(fmt.Sprint(i)))
+		}
+		require.ErrorIs(t, try("more"), core.ErrLimit)
+		do(r, "delete")
+		require.NoError(t, try("more"))
+		require.ErrorIs(t, try("s"), core.ErrLimit)
+	})
+}
