@@ -3,6 +3,7 @@ package skills
 const (
 	DefaultStaleAfter = defaultStaleAfter
 	MaxBodyBytes      = maxBodyBytes
+	MaxInSpace        = maxInSpace
 	MaxPerFolder      = maxPerFolder
 	MaxPromptBytes    = maxPromptBytes
 )

@@ -79,13 +79,36 @@ func scan(ctx context.Context, f folder, list *List) {
 		})
 	}
 	wg.Wait()
+	var renamed []Skill // these yield to a skill that is in the folder of its name
 	for i, err := range errs {
-		if err != nil {
+		switch {
+		case err != nil:
 			report(names[i]+"/"+skillFile, err)
-		} else {
+		case skills[i].Name != names[i]:
+			renamed = append(renamed, skills[i])
+		default:
 			list.Skills = append(list.Skills, skills[i])
 		}
 	}
+	list.Skills = append(list.Skills, renamed...)
+}
+
+// findIn returns a folder's skill of that name. If it has to scan the folder, it adds to the list.
+func findIn(ctx context.Context, f folder, name string, list *List) (Skill, bool) {
+	// A skill is nearly always in the folder of its name, which saves reading all the others.
+	if checkName(name) == nil {
+		if skill, err := describe(ctx, f, name); err == nil && skill.Name == name {
+			return skill, true
+		}
+	}
+	earlier := len(list.Skills)
+	scan(ctx, f, list)
+	for _, skill := range list.Skills[earlier:] {
+		if skill.Name == name {
+			return skill, true
+		}
+	}
+	return Skill{}, false
 }
 
 func describe(ctx context.Context, f folder, name string) (Skill, error) {

@@ -98,6 +98,8 @@ func (l library) seenBy(ctx context.Context, conv *core.Conversation) (_ library
 	return l, err
 }
 
+func (l library) sees(s Skill) bool { return s.Pinned || !l.pinnedOnly }
+
 // Extension is the tools "skill" and "skill_write", a list of skills in the prompt, and the
 // endpoints "list", "get", "save", "pin", "archive" and "rollback".
 func Extension(opts Options) core.Extension {
@@ -114,7 +116,7 @@ func (l library) list(ctx context.Context, s *core.Space) (List, error) {
 	}
 	err := s.Engine().View(ctx, func(tx *durable.Tx) error {
 		for _, item := range skillDocs.List(tx, durable.Page{}) {
-			if item.Value.Pinned || !l.pinnedOnly {
+			if l.sees(item.Value) {
 				list.Skills = append(list.Skills, l.aged(tx, item.Value))
 			}
 		}
@@ -159,23 +161,27 @@ func (l library) prompt(ctx context.Context, conv *core.Conversation) (string, e
 
 // find returns the skill that a name stands for: in one source, or in the first that has it.
 func (l library) find(ctx context.Context, s *core.Space, name string, source Source) (Skill, error) {
-	// A skill is nearly always in the folder of its name, which saves reading all the others.
+	var list List
+	shadowed := false
 	for _, f := range l.folders(s) {
-		if source != "" && source != f.source() || checkName(name) != nil {
-			continue
+		if source == "" || source == Space || source == f.source() {
+			skill, found := findIn(ctx, f, name, &list)
+			if found && source != Space {
+				return skill, nil
+			}
+			shadowed = shadowed || found
 		}
-		if skill, err := describe(ctx, f, name); err == nil && skill.Name == name {
-			return skill, nil
-		}
-		break
 	}
-	list, err := l.list(ctx, s)
-	if err != nil {
-		return Skill{}, err
-	}
-	for _, skill := range list.Skills {
-		if skill.Name == name && (source == "" || source == skill.Source) {
-			return skill, nil
+	if source == "" || source == Space {
+		var skill Skill
+		err := s.Engine().View(ctx, func(tx *durable.Tx) error {
+			skill, _ = skillDocs.At(name).Get(tx)
+			skill = l.aged(tx, skill)
+			skill.Shadowed = shadowed
+			return nil
+		})
+		if err != nil || skill.Name != "" && l.sees(skill) {
+			return skill, err
 		}
 	}
 	if len(list.Problems) > 0 {

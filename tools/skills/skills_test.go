@@ -5,9 +5,11 @@ package skills_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
@@ -203,4 +205,39 @@ func TestAKillAtAnyCommitMakesOneVersionAndCountsOneUse(t *testing.T) {
 		d := get(r, "deploy")
 		require.Equal(t, []any{2, 1, "Run, then make ship."}, []any{d.Version, d.Uses, d.Body})
 	})
+}
+
+func TestAFullSpaceRefusesANewSkillAndTakesARevision(t *testing.T) {
+	r := open(t, skills.Options{})
+	for i := range skills.MaxInSpace {
+		exttest.Call[any](r, "skills/save", skills.Draft{Name: fmt.Sprint("s", i), Description: "d", Body: "b"})
+	}
+	_, err := exttest.Try[any](t.Context(), r, "skills/save", skills.Draft{Name: "more", Description: "d", Body: "b"})
+	require.ErrorIs(t, err, core.ErrLimit)
+	require.Equal(t, 2, exttest.Call[skills.Skill](r, "skills/save", skills.Draft{Name: "s0", Body: "c"}).Version)
+}
+
+// counted is a folder that counts what is opened in it.
+type counted struct {
+	fs.FS
+	opened atomic.Int32
+}
+
+func (c *counted) Open(name string) (fs.File, error) {
+	c.opened.Add(1)
+	return c.FS.Open(name)
+}
+
+func TestASkillInTheFolderOfItsNameIsReadAloneAndComesFirst(t *testing.T) {
+	user := &counted{FS: fstest.MapFS{
+		"copy/SKILL.md": {Data: []byte(file("mail", "A copy.", "x"))},
+		"mail/SKILL.md": {Data: []byte(file("mail", "Write mail.", "x"))},
+	}}
+	r := open(t, skills.Options{User: user})
+	require.Equal(t, "mail", get(r, "mail").Path)
+	require.EqualValues(t, 4, user.opened.Load(), "a look and a read, for its description and for its body")
+	require.True(t, strings.HasSuffix(r.Prompt("a"), "- mail: Write mail."))
+
+	exttest.Call[any](r, "skills/save", skills.Draft{Name: "mail", Description: "d", Body: "b"})
+	require.True(t, exttest.Call[skills.Detail](r, "skills/get", skills.Request{Name: "mail", Source: skills.Space}).Shadowed)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/durable"
 	"github.com/perdure/perdure/tools/internal/plain"
+	"github.com/perdure/perdure/tools/internal/tally"
 )
 
 // A skill's text is kept apart from what lists show of it. Nothing here is ever deleted.
@@ -18,6 +19,11 @@ var (
 	versionDocs = durable.NewDocument[Version]("skills.version", 1).Shared() // at NAME/VERSION
 	textDocs    = durable.NewDocument[content]("skills.text", 1).Shared()    // at NAME/VERSION
 )
+
+var saved = tally.Tally{
+	Doc: durable.NewDocument[int64]("skills.tally", 1).Shared(), Limit: maxInSpace,
+	Count: func(tx *durable.Tx) int { return len(skillDocs.List(tx, durable.Page{})) },
+}
 
 // Version is one revision of a skill in the space.
 type Version struct {
@@ -109,8 +115,6 @@ func (e editor) save(d Draft) (Skill, error) {
 	skill, err := e.open(d.Name)
 	var old content
 	switch {
-	case skill.Name == "" && len(skillDocs.List(e.tx, durable.Page{})) >= maxInSpace:
-		err = fmt.Errorf("%w: a space may have %d skills; revise one of them", core.ErrLimit, maxInSpace)
 	case skill.Name == "":
 		skill, err = Skill{Name: d.Name, Source: Space, Origin: e.origin, Created: e.tx.Now().UTC()}, nil
 	case err == nil:
@@ -124,6 +128,8 @@ func (e editor) save(d Draft) (Skill, error) {
 		return Skill{}, fmt.Errorf("%w: a new skill needs a description and a body", core.ErrInvalid)
 	case utf8.RuneCountInString(text.Description) > maxDescription || len(text.Body) > maxBodyBytes:
 		return Skill{}, fmt.Errorf("%w: a description may have %d characters, and a body %d KiB", core.ErrLimit, maxDescription, maxBodyBytes>>10)
+	case skill.Version == 0 && !saved.Add(e.tx):
+		return Skill{}, fmt.Errorf("%w: a space may have %d skills; revise one of them", core.ErrLimit, maxInSpace)
 	case text == old:
 	case skill.Version == maxVersions:
 		return Skill{}, fmt.Errorf("%w: a skill may have %d versions; save it under another name", core.ErrLimit, maxVersions)
