@@ -103,6 +103,23 @@ func TestABusyRunnerRefusesAndRecovers(t *testing.T) {
 	require.Equal(t, "fits", h.output("echo fits #%s", strings.Repeat("x", 119<<10)))
 }
 
+func TestRunnersThatShareAJournalShareItsLimit(t *testing.T) {
+	t.Parallel()
+	config := newConfig(t)
+	config.Limits.Operations = 4
+	h := newHarness(t, open(t, config))
+	runners := []env.Env{h.Env, open(t, config)}
+	for range 2 {
+		for i := range 6 {
+			_, err := runners[i%2].Do(h.ctx, h.op(env.Write{Path: "f"}), nil)
+			require.Equal(t, i >= 4, errors.Is(err, env.ErrUnreachable), "operation %d: %v", i, err)
+		}
+		_, err := h.Cancel(h.ctx, h.op(env.Write{Path: "f"}))
+		require.NoError(t, err)
+		h.releaseAll()
+	}
+}
+
 // onSmallDisk serves a runner that finds a file system of 1 MiB at folder, and returns the path by
 // which the test reaches that.
 func onSmallDisk(t *testing.T, config runner.Config, folder string) (*harness, string) {
@@ -178,4 +195,15 @@ func TestReleaseLeavesOnlyASmallMark(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestAnOperationCostsNoMoreBesideManyUnreleasedOnes(t *testing.T) {
+	h := newHarness(t, open(t, newConfig(t)))
+	write := func() { h.do(h.op(env.Write{Path: "f"})) }
+	few := testing.AllocsPerRun(5, write)
+	for range 300 {
+		_, err := h.Cancel(h.ctx, h.op(env.Write{Path: "f"}))
+		require.NoError(t, err)
+	}
+	require.Less(t, testing.AllocsPerRun(5, write), few+100)
 }

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
+	"math"
 	"time"
 
 	"github.com/perdure/perdure/env"
@@ -43,7 +43,7 @@ type operation struct {
 
 // attend takes the operation to its result, acting whenever nobody else holds its lock.
 func (o *operation) attend(ctx context.Context) (result env.Result, err error) {
-	if err := o.open(); err != nil {
+	if err := o.open(ctx); err != nil {
 		return result, err
 	}
 	defer func() { _ = o.record.Close() }()
@@ -82,7 +82,7 @@ func (o *operation) attend(ctx context.Context) (result env.Result, err error) {
 	}
 }
 
-func (o *operation) open() (err error) {
+func (o *operation) open(ctx context.Context) (err error) {
 	if err := o.runner.checkJournal(o.Place); err != nil {
 		return err
 	}
@@ -99,11 +99,16 @@ func (o *operation) open() (err error) {
 	if o.Inherited {
 		return errInherited
 	}
-	// Cancelling must work in a full journal, or a run that waits on it could not be stopped.
-	if ids, _ := j.List(); len(ids) >= o.runner.config.Limits.Operations && o.args != nil {
-		return unavailable(fmt.Errorf("the journal is at its limit of %d unreleased operations", o.runner.config.Limits.Operations))
+	limit := o.runner.config.Limits.Operations
+	if o.args == nil { // cancelling must work in a full journal, or a run that waits on it could not be stopped
+		limit = math.MaxInt
 	}
-	o.record, err = j.Open(o.ID, os.O_CREATE)
+	o.record, err = j.Create(ctx, o.ID, limit, !o.runner.counted.Load())
+	if errors.Is(err, journal.ErrFull) {
+		err = fmt.Errorf("the journal is at its limit of %d unreleased operations", limit)
+	} else if err == nil {
+		o.runner.counted.Store(true)
+	}
 	return unavailable(err)
 }
 

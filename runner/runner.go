@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/perdure/perdure/env"
 	"github.com/perdure/perdure/internal/envwire"
@@ -37,6 +38,8 @@ type Runner struct {
 	callbacks *callbacks
 	servers   keeper[*mcpServer]
 	scripts   keeper[*scriptRun]
+	// counted is set once this runner has counted the journal's operations.
+	counted atomic.Bool
 }
 
 var _ env.Env = (*Runner)(nil)

@@ -6,7 +6,7 @@
 //	journal.json          the format and the journal's random identity
 //	ops/NONCE.SEQ.SUB     an operation's record, and beside it, as NAME.out, its first output
 //	marks/XX              low-water marks, spread over 256 files
-//	locks/                a lock for each running command and for each workspace folder
+//	locks/                a lock for each running command and workspace folder, and the tally of records
 //	private/WORKSPACE/    the home and temporary folders of a workspace's commands
 package journal
 
