@@ -202,3 +202,23 @@ func TestImagesAreKnownByContentAndBounded(t *testing.T) {
 	}
 	require.Contains(t, lookIn(t, "\xff\xd8\xff"+strings.Repeat("x", maxImage), env.Read{Path: "f"}).Text, "make a smaller copy")
 }
+
+// listing notes the folders that are opened.
+type listing struct {
+	plain
+	opened *[]string
+}
+
+func (l listing) Folder(name string) (Folder, error) {
+	*l.opened = append(*l.opened, name)
+	return l.plain.Folder(name)
+}
+
+func TestASearchListsOnlyTheFoldersAboveItThatHaveRules(t *testing.T) {
+	var opened []string
+	tree := fstest.MapFS{"a/.gitignore": {Data: []byte("*.log")}, "a/b/c/f.go": {}, "a/b/c/f.log": {}}
+	result, err := Workspace{FS: listing{plain{FS: tree}, &opened}}.Look(t.Context(), env.Find{Pattern: "*", Path: "a/b/c"})
+	require.NoError(t, err)
+	require.Equal(t, "a/b/c/f.go", result.Text)
+	require.ElementsMatch(t, []string{"a", "a/b/c"}, opened)
+}

@@ -59,12 +59,21 @@ func (w *walker) walk(ctx context.Context, start string) error {
 	if start != "." {
 		above := "."
 		for name := range strings.SplitSeq(start, "/") {
-			siblings, _ := w.entries(above) // an unlisted folder has no rules that we could read
-			rules, above = w.rulesIn(above, siblings, rules), join(above, name)
+			// A folder above may be far larger than what is searched, so it is listed only if it has rules.
+			if !w.missing(join(above, ".gitignore")) || !w.missing(join(above, ".git")) {
+				siblings, _ := w.entries(above) // an unlisted folder has no rules that we could read
+				rules = w.rulesIn(above, siblings, rules)
+			}
+			above = join(above, name)
 		}
 	}
 	w.descend(ctx, start, entries, rules, 0)
 	return nil
+}
+
+func (w Workspace) missing(path string) bool {
+	_, err := w.load(path, 0)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (w *walker) rulesIn(folder string, entries []Entry, rules *ignores) *ignores {
