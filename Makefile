@@ -62,7 +62,7 @@ bench: chromium
 ## bench-scale: each feature at ten times a usual size; a growth of 10 is linear. It needs ripgrep.
 bench-scale: $(NPM) chromium
 	@mkdir -p .tools; once='go test -p 1 -run ^$$ -timeout 20m -benchtime'; { \
-		$$once 1x -bench 'Go$$|HTTP|Command|D1|Gigabyte|List10000|UI$$' ./internal/scale ./internal/archive ./api ./browser && \
+		$$once 1x -bench 'Go$$|Tools|Interfaces|HTTP|Command|D1|Gigabyte|List10000|UI$$' ./internal/scale ./internal/archive ./api ./browser && \
 		$$once 1x -bench Search/^100000- ./tools/recall && \
 		$$once 3x -bench Grep ./runner && \
 		$$once 50x -bench 'True|500Watchers' ./runner ./api; \

@@ -74,6 +74,7 @@ func (s *Space) profile(ctx context.Context, conv *Conversation, settings *Setti
 		for _, t := range p.tools {
 			taken[t.Name] = true
 		}
+		p.tools = slices.Grow(p.tools, len(more))
 		for _, t := range more {
 			if t.run != nil && !taken[t.Name] {
 				p.tools, taken[t.Name] = append(p.tools, t), true
