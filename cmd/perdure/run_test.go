@@ -146,7 +146,7 @@ func TestCtrlCOnAQueuedRunLeavesTheOneBeforeIt(t *testing.T) {
 	u.awaitFile("a.started")
 	assert.Contains(t, u.fails(1, "run", "--reject", "-c", "work", say("never")), "busy")
 	queued := u.start("run", "-c", "work", say("never"))
-	u.until("it is queued", func() bool { return strings.Contains(queued.err.String(), "Queued") })
+	u.until("it is queued", func() bool { return strings.Contains(queued.err.String(), "It waits") })
 	queued.signal(syscall.SIGINT).exits(130)
 	u.write("a.go", "")
 	assert.Equal(t, "a\n", first.exits(0).out)
