@@ -38,6 +38,16 @@ func (f *follower) follow(c *call, sub *core.Submission) (core.SubmissionInfo, e
 
 // awaitStart returns the cursor at the submission's message, or "" if there is no run to tell.
 func (f *follower) awaitStart(c *call, sub *core.Submission) (string, error) {
+	for questions, err := range sub.WatchQueued(c.ctx) {
+		if err != nil {
+			return "", err
+		} else if len(questions) == 0 {
+			continue
+		}
+		if stop, err := f.asks(questions); stop || err != nil {
+			return "", err
+		}
+	}
 	for u, err := range c.conversation().Watch(c.ctx, core.WatchOptions{Last: 1}) {
 		if err != nil {
 			return "", err
@@ -47,10 +57,6 @@ func (f *follower) awaitStart(c *call, sub *core.Submission) (string, error) {
 		info, err := sub.Info(c.ctx)
 		if err != nil {
 			return "", err
-		} else if info.Status == core.Queued {
-			if stop, err := f.offer(u.Info); stop || err != nil {
-				return "", err
-			}
 		} else if info.Entry == 0 && info.Status.Ended() {
 			return "", nil
 		} else if info.Entry == 0 { // it continues a run, with no message of its own

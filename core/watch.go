@@ -54,6 +54,53 @@ func (c *Conversation) Watch(ctx context.Context, opts WatchOptions) iter.Seq2[U
 	}
 }
 
+// WatchQueued lasts while the submission is queued. It yields the questions that hold up the run
+// ahead of it, if any, now and whenever they may have changed. The rest of that run's work does not
+// wake it, so each message of a long queue can have such a watch.
+func (sub *Submission) WatchQueued(ctx context.Context) iter.Seq2[[]Question, error] {
+	return func(yield func([]Question, error) bool) {
+		w := &queueWatch{sub: sub}
+		stored := internals.NewWatcher()
+		defer stored.Stop()
+		var err error
+		for ; err == nil; _, err = stored.Wait(ctx, nil) {
+			if err = stored.View(ctx, sub.space.engine, w.read); err != nil {
+				break
+			} else if !w.queued || !yield(w.questions, nil) {
+				return
+			}
+		}
+		yield(nil, err)
+	}
+}
+
+type queueWatch struct {
+	sub       *Submission
+	conv      conversationRecord // as it was last read
+	queued    bool
+	questions []Question
+}
+
+// read leaves the conversation's record alone while it can, since each run changes that.
+func (w *queueWatch) read(tx *durable.Tx) error {
+	rec, ok := submissionDocs.At(w.sub.ID).Get(tx)
+	if !ok {
+		posted, err := w.sub.space.postedSubmission(tx, w.sub.ID)
+		if err != nil {
+			return err
+		}
+		rec.Conversation, rec.Status = posted.Conversation, posted.Status
+	}
+	w.queued, w.questions = rec.Status == Queued, nil
+	if w.queued && (w.conv.ID == "" || len(questionsOf(tx, &w.conv)) > 0) {
+		w.conv, _ = conversationDoc(rec.Conversation).Get(tx)
+		if questions := questionsOf(tx, &w.conv); w.sub.space.describe(tx, &w.conv).Status == Waiting {
+			w.questions = questions
+		}
+	}
+	return nil
+}
+
 // storedWatcher learns when what its last view read may have changed.
 type storedWatcher interface {
 	View(ctx context.Context, v durable.Viewer, fn func(tx *durable.Tx) error) error
