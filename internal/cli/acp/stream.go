@@ -11,8 +11,13 @@ import (
 
 	"github.com/perdure/perdure/core"
 	"github.com/perdure/perdure/internal/cli/screen"
+	"github.com/perdure/perdure/internal/excerpt"
 	"github.com/perdure/perdure/model"
 )
+
+// repeatedOutput is how much of a running call's output is sent again with what it has added. The
+// protocol can only replace a call's content.
+const repeatedOutput = 2 << 10
 
 var toolKinds = map[string]string{
 	"bash": "execute", "read": "read", "write": "edit", "edit": "edit", "grep": "search", "find": "search", "ls": "search",
@@ -69,9 +74,19 @@ func (s *stream) show(u core.Update) {
 		size := call.Offset + int64(len(call.Output))
 		if before, open := s.printed[call.Key]; open && size > before {
 			s.printed[call.Key] = size
-			s.update("tool_call_update", object{"toolCallId": call.Key, "status": "in_progress", "content": contentOf(call.Output)})
+			s.update("tool_call_update", object{"toolCallId": call.Key, "status": "in_progress", "content": contentOf(recent(call, before))})
 		}
 	}
+}
+
+// recent is a running call's output from a little before what the editor has not been sent.
+func recent(call core.LiveCall, sent int64) string {
+	known := int(max(sent-call.Offset, 0))
+	earlier := excerpt.Last(call.Output[:known], repeatedOutput)
+	if _, lines, found := strings.Cut(earlier, "\n"); found && len(earlier) < known {
+		earlier = lines
+	}
+	return call.Output[known-len(earlier):]
 }
 
 func (s *stream) entry(e core.Entry) {
