@@ -2,9 +2,12 @@ package screen
 
 import (
 	"encoding/json"
+	"io"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
+	"unsafe"
 
 	"github.com/rivo/uniseg"
 	"github.com/stretchr/testify/assert"
@@ -49,4 +52,26 @@ func TestAReplyIsPrintedOnceAndOneThatWasCutOffIsMarked(t *testing.T) {
 	view.Show(core.Update{Live: core.Live{Attempt: "2", Text: "one\ntw"}})
 	view.Show(core.Update{Entries: []core.Entry{{Kind: core.KindAssistant, Message: &model.Message{Text: "one\ntwo"}}}})
 	assert.Equal(t, "old\n(the reply above was cut off, and does not count)\none\ntwo\n\n", out.String())
+}
+
+// A line end that is put among the bytes that were shown is found only by searching them again.
+func TestALongLineIsNotSearchedAgainAtEachDelta(t *testing.T) {
+	var out strings.Builder
+	view := Transcript{Screen: &Screen{Terminal: true, out: &out}, Answers: true}
+	text := []byte("one two three")
+	view.Show(core.Update{Live: core.Live{Attempt: "1", Text: unsafe.String(&text[0], 7)}})
+	text[3] = '\n'
+	view.Show(core.Update{Live: core.Live{Attempt: "1", Text: unsafe.String(&text[0], len(text))}})
+	assert.Empty(t, out.String())
+}
+
+func TestCallsThatDoNotFitTheTerminalAreNotDrawn(t *testing.T) {
+	allocations := func(calls int) float64 {
+		view := Transcript{Screen: &Screen{Terminal: true, out: io.Discard}}
+		reply := &model.Message{Calls: slices.Repeat([]model.Call{{Name: "bash"}}, calls)}
+		view.Show(core.Update{Entries: []core.Entry{{Kind: core.KindAssistant, Message: reply}}, Info: &core.ConversationInfo{Status: core.Running}})
+		live := core.Live{Calls: slices.Repeat([]core.LiveCall{{Output: strings.Repeat("a line\n", 10)}}, calls)}
+		return testing.AllocsPerRun(3, func() { view.Show(core.Update{Live: live}) })
+	}
+	assert.Less(t, allocations(120), 2*allocations(12))
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -31,6 +32,7 @@ type Transcript struct {
 	info    core.ConversationInfo
 	calls   []model.Call // of the latest reply, until their results come
 	attempt string
+	seen    string // the current reply, as far as it has been searched for whole lines
 	printed string // the start of the current reply
 	style   markdown
 }
@@ -54,9 +56,12 @@ func (t *Transcript) Show(u core.Update) {
 	if t.Answers && u.Live.Text != "" {
 		if u.Live.Attempt != t.attempt {
 			lines = append(lines, t.drop()...)
-			t.attempt = u.Live.Attempt
+			t.attempt, t.seen = u.Live.Attempt, ""
 		}
-		lines = append(lines, t.reply(u.Live.Text[:strings.LastIndexByte(u.Live.Text, '\n')+1])...)
+		if added, grew := strings.CutPrefix(u.Live.Text, t.seen); !grew || strings.Contains(added, "\n") {
+			lines = append(lines, t.reply(u.Live.Text[:strings.LastIndexByte(u.Live.Text, '\n')+1])...)
+		}
+		t.seen = u.Live.Text
 	}
 	t.Screen.Update(lines, t.liveRows(u.Live))
 }
@@ -199,19 +204,28 @@ func (t *Transcript) liveRows(live core.Live) []string {
 			rows = append(rows, s.Paint(Dim, row))
 		}
 	}
-	for _, c := range t.calls {
-		rows = append(rows, t.title("→", Yellow, c))
-	}
-	for _, c := range live.Calls {
-		if len(t.calls) > 0 {
-			rows = append(rows, t.excerpt(c.Output)...)
-		}
-	}
+	rows = append(rows, t.callRows(live.Calls)...)
 	status := "… " + cmp.Or(t.info.Reason, "working")
 	if run := t.info.Run; run != nil && run.Spend.Turns > 0 {
 		status += " · " + Spend(run.Spend)
 	}
 	return append(rows, s.Paint(Dim, Line(status, width-1)))
+}
+
+// callRows are the titles of the open calls and then their output. Only the last rows are shown if
+// they do not all fit, so the others are not made.
+func (t *Transcript) callRows(running []core.LiveCall) (rows []string) {
+	if len(t.calls) == 0 {
+		return nil
+	}
+	_, height := t.Screen.Size()
+	for i := len(running) - 1; i >= 0 && len(rows) < height; i-- {
+		rows = append(t.excerpt(running[i].Output), rows...)
+	}
+	for i := len(t.calls) - 1; i >= 0 && len(rows) < height; i-- {
+		rows = slices.Insert(rows, 0, t.title("→", Yellow, t.calls[i]))
+	}
+	return rows
 }
 
 // Spend says in a few words what was used.
