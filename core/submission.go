@@ -103,7 +103,10 @@ func (sub *Submission) Get(tx *durable.Tx) (SubmissionInfo, error) {
 	if !ok {
 		return sub.space.postedSubmission(tx, sub.ID)
 	}
-	conv, _ := conversationDoc(rec.Conversation).Get(tx)
+	var conv conversationRecord
+	if rec.Status != Queued { // or each run would wake the watchers of all that is queued behind it
+		conv, _ = conversationDoc(rec.Conversation).Get(tx)
+	}
 	info := describeSubmission(tx, sub.ID, &rec, &conv)
 	if rec.Answer != 0 {
 		if m := conv.entry(tx, rec.Answer).Message; m != nil {

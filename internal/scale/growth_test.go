@@ -66,3 +66,26 @@ func TestClearingDocumentsWakesOnlyTheirWatchers(t *testing.T) {
 		require.Zero(r, stop())
 	})
 }
+
+func TestRunsDoNotWakeTheWatchersOfWhatIsQueuedBehindThem(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		release := r.gated()
+		var last *core.Submission
+		for range 10 {
+			last = r.send(0)
+		}
+		queued := make(chan int)
+		go func() {
+			n := 0
+			for info, err := range last.Watch(r.ctx) {
+				if assert.NoError(t, err) && info.Status == core.Queued {
+					n++
+				}
+			}
+			queued <- n
+		}()
+		synctest.Wait()
+		release()
+		require.Equal(t, 1, <-queued)
+	})
+}
