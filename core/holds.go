@@ -55,6 +55,18 @@ func held(tx *durable.Tx, id string, enough hold) (most hold) {
 	}
 }
 
+// dropPruned removes the entries of tx's conversation up to a position, except those that forks
+// hold. These go when the forks do.
+func dropPruned(tx *durable.Tx, pruned int64) {
+	kept := lastInherited(tx, tx.Scope())
+	internals.DropLog(tx, kept+1, pruned)
+	if kept > 0 {
+		prunedDoc.Set(tx, pruned)
+	} else if _, stored := prunedDoc.Get(tx); stored {
+		prunedDoc.Delete(tx)
+	}
+}
+
 // lastInherited is the position up to which forks need a conversation's entries, or zero.
 func lastInherited(tx *durable.Tx, id string) int64 {
 	return held(tx, id, hold{Last: math.MaxInt64}).Last
@@ -83,7 +95,7 @@ func heirs(tx *durable.Tx, ids []string) (names []string) {
 }
 
 // dropUninherited removes the entries of an erased conversation that no living fork has, and then
-// those of its erased ancestors that only it kept.
+// those that its ancestors have erased or pruned and only it kept.
 func dropUninherited(tx *durable.Tx, rec *conversationRecord) {
 	id, left, needed := rec.ID, remains{}, held(tx, rec.ID, hold{Last: math.MaxInt64})
 	if n := len(rec.Ancestors); n > 0 {
@@ -107,11 +119,16 @@ func dropUninherited(tx *durable.Tx, rec *conversationRecord) {
 		}
 		id = left.Source
 		var erased bool
-		if left, erased = remainsDocs.At(id).Get(tx); !erased {
+		left, erased = remainsDocs.At(id).Get(tx)
+		pruned, _ := prunedDoc.Get(tx.In(id))
+		if !erased && pruned == 0 {
 			return
 		}
 		if needed = held(tx, id, was); needed.Last >= was.Last && needed.Above >= was.Above {
 			return // others need all that this one did
+		} else if !erased {
+			dropPruned(tx.In(id), pruned)
+			return
 		}
 	}
 }

@@ -33,6 +33,33 @@ func TestAForkOfAnyDepthAddsTheSameRows(t *testing.T) {
 	})
 }
 
+func TestPrunedEntriesGoWithTheLastForkThatHoldsThem(t *testing.T) {
+	withAgent(t, core.Agent{}, scripted.New(), func(r *rig) {
+		texts := []string{"FIRST", "SECOND"}
+		for i, text := range texts {
+			r.ask(text)
+			_, err := r.conv.Fork(r.ctx, fmt.Sprint("fork", i), 0)
+			require.NoError(t, err)
+		}
+		require.NoError(t, r.conv.Reset(r.ctx))
+		time.Sleep(time.Hour)
+		for _, name := range []string{"main", "fork0", "fork1"} {
+			_, err := r.space.Conversation(name).Ask(r.ctx, "still in use")
+			require.NoError(t, err)
+		}
+		_, err := r.space.Prune(r.ctx, core.PruneOptions{OlderThan: time.Minute, History: true})
+		require.NoError(t, err)
+		for i, text := range slices.Backward(texts) {
+			require.Contains(t, r.dump(), text)
+			_, err := r.space.Conversation(fmt.Sprint("fork", i)).Erase(r.ctx)
+			require.NoError(t, err)
+			require.NotContains(t, r.dump(), text)
+			r.checkStore()
+		}
+		assert.NotContains(t, r.dump(), "core.pruned")
+	})
+}
+
 // The oracle is what each conversation shows: a text stays exactly as long as one has inherited it.
 func TestRandomForksAndErasuresKeepWhatIsInheritedAndNoMore(t *testing.T) {
 	for seed := range uint64(40) {

@@ -133,7 +133,7 @@ func (p *pruning) trim(tx *durable.Tx, rec *conversationRecord) int64 {
 		}
 	}
 	if low > rec.Pruned && !p.opts.DryRun {
-		internals.DropLog(tx.In(rec.ID), lastInherited(tx, rec.ID)+1, low)
+		dropPruned(tx.In(rec.ID), low)
 		edited := conversationDoc(rec.Name).Edit(tx)
 		edited.Pruned, edited.Title = low, ""
 		extensions, _ := p.installed()

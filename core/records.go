@@ -24,6 +24,7 @@ var (
 	poolDocs   = durable.NewDocument[poolRecord]("core.pool", 1).Local() // at the id of a run
 	stepDocs   = durable.NewDocument[stepRecord]("core.step", 1).Local() // at a call's key and a count
 	heldDocs   = durable.NewDocument[json.RawMessage]("core.held", 1).Local()
+	prunedDoc  = durable.NewDocument[int64]("core.pruned", 1).Local() // how far, while forks keep some of it
 	partialDoc = durable.NewDocument[string]("core.partial", 1).Local()
 )
 

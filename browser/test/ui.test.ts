@@ -212,6 +212,10 @@ scenario("an answer keeps its finished blocks while it streams, and looks as it 
 		await provisional.getByText(piece.match(/p\d/g)?.at(-1) as string).waitFor();
 	}
 	assert.ok(await first?.evaluate((node) => node.isConnected), "a selection in it would be lost");
+	turn.say("\n\n[Docs][1]\n\na\n\nb\n\nc");
+	await provisional.getByText("[Docs][1]").waitFor();
+	turn.say("\n\n[1]: https://example.com");
+	await provisional.getByRole("link", { name: "Docs" }).waitFor();
 	const streamed = await provisional.innerHTML();
 	turn.end();
 	await answered(page, "p9");

@@ -28,8 +28,6 @@ import (
 	"github.com/perdure/perdure/tools/mcp"
 )
 
-type object = map[string]any
-
 // toolRig is a space with extensions, the coding tools and a workspace.
 type toolRig struct {
 	*rig

@@ -54,6 +54,11 @@ interface Shown {
 	open: ChildNode[];
 }
 
+function cleared(holder: Element): Shown {
+	holder.replaceChildren();
+	return { settled: "", open: [] };
+}
+
 /** More text can change the last block, and join it to the one before, as a list's next item does. */
 const OPEN_BLOCKS = 2;
 
@@ -62,10 +67,13 @@ function extend(holder: Element, shown: Shown, text: string): Shown {
 	const rest = text.slice(shown.settled.length);
 	scanned = 0;
 	const tokens = marked.lexer(rest);
+	// A link's definition bears on every block, so a text that has one never settles.
+	const defines = Object.keys(tokens.links).length > 0;
+	if (defines && shown.settled) return extend(holder, cleared(holder), text);
 	let cut = tokens.flatMap(({ type }, i) => (type === "space" ? [] : i)).at(-OPEN_BLOCKS) ?? 0;
 	let tail = tokens.slice(cut).reduce((all, { raw }) => all + raw, "");
-	// The lexer drops some text, such as a link's second definition.
-	if (cut === 0 || !rest.endsWith(tail)) [cut, tail] = [0, rest];
+	// The tail is checked, since the lexer does not promise that its tokens add up to the text.
+	if (defines || cut === 0 || !rest.endsWith(tail)) [cut, tail] = [0, rest];
 	const [settled, open] = [toNodes(tokens.slice(0, cut)), toNodes(tokens.slice(cut))];
 	for (const node of shown.open) node.remove();
 	for (const node of [...settled, ...open]) holder.append(node);
@@ -77,11 +85,10 @@ export function Markdown({ text }: { text: string }) {
 	const shown = useRef<Shown | undefined>(undefined);
 	useLayoutEffect(() => {
 		const [box, lines] = [holder.current as Element, text.replace(/\r\n?/g, "\n")];
-		const kept = shown.current && lines.startsWith(shown.current.settled) ? shown.current : undefined;
-		if (!kept) box.replaceChildren();
+		const kept = shown.current && lines.startsWith(shown.current.settled) ? shown.current : cleared(box);
 		shown.current = undefined;
 		try {
-			if (text.length <= MAX_LENGTH) shown.current = extend(box, kept ?? { settled: "", open: [] }, lines);
+			if (text.length <= MAX_LENGTH) shown.current = extend(box, kept, lines);
 		} catch {
 			// It has too many emphasis marks, or is nested so deep that the parser's stack overflows.
 		}
