@@ -107,7 +107,7 @@ func (tx *Tx) runningChildren(r *record, live int) (children []*record) {
 	defer tx.e.mu.Unlock()
 	for n := 1; n <= r.Children; n++ {
 		id := r.ID.child(n)
-		if child := cmp.Or(tx.tasks[id], tx.s.ready[id]); child != nil && child.Status == Running {
+		if child := cmp.Or(tx.ownTask(id), tx.s.ready[id]); child != nil && child.Status == Running {
 			children = append(children, child)
 		}
 	}

@@ -44,6 +44,7 @@ func (e *Engine) enqueue(s *session, r *record) {
 
 func (e *Engine) spawn(s *session, w *worker) {
 	s.active.Go(func() {
+		growStack(0)
 		for w != nil {
 			w.work()
 			passed := w.handover
@@ -123,4 +124,13 @@ func (e *Engine) forgiveCrashes(ctx context.Context, s *session) {
 		}
 		return nil
 	})
+}
+
+// growStack gives a new goroutine the stack that a commit needs, while there are no frames to move.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [5 << 10]byte
+	frame[i] = 1
+	return frame[len(frame)-1-i]
 }

@@ -40,7 +40,7 @@ type state struct {
 	changes changes
 	edits   []edit
 	editing map[string]any // the edits that still stand, by key
-	tasks   map[ID]*record // this transaction's own copies, which are also in changes.tasks
+	byID    map[ID]*record // indexes changes.tasks, once there are many
 	logs    map[string]int64
 	timer   int64
 	// aborting holds the unfinished children of each task in the tree that is being aborted.

@@ -24,7 +24,7 @@ func (tx *Tx) recordOf(row keyed) *record {
 
 // task returns a record that must not be changed, or nil.
 func (tx *Tx) task(id ID) *record {
-	if r := tx.tasks[id]; r != nil {
+	if r := tx.ownTask(id); r != nil {
 		if r.erased {
 			return nil
 		}
@@ -69,7 +69,7 @@ func (tx *Tx) own(r *record) *record {
 	if r == nil {
 		return nil
 	}
-	if own := tx.tasks[r.ID]; own != nil {
+	if own := tx.ownTask(r.ID); own != nil {
 		return own
 	}
 	own := *r
@@ -82,11 +82,28 @@ func (tx *Tx) addTask(r *record) {
 	if tx.readOnly {
 		tx.Fail(errReadOnly)
 	}
-	if tx.tasks == nil {
-		tx.tasks = map[ID]*record{}
+	const few = 8 // most transactions have one, and a map would be most of what they allocate
+	if tx.changes.tasks = append(tx.changes.tasks, r); tx.byID != nil {
+		tx.byID[r.ID] = r
+	} else if len(tx.changes.tasks) > few {
+		tx.byID = map[ID]*record{}
+		for _, r := range tx.changes.tasks {
+			tx.byID[r.ID] = r
+		}
 	}
-	tx.tasks[r.ID] = r
-	tx.changes.tasks = append(tx.changes.tasks, r)
+}
+
+// ownTask returns this transaction's own copy of a record, if it has one.
+func (tx *Tx) ownTask(id ID) *record {
+	if tx.byID != nil {
+		return tx.byID[id]
+	}
+	for _, r := range slices.Backward(tx.changes.tasks) {
+		if r.ID == id {
+			return r
+		}
+	}
+	return nil
 }
 
 // liveTasks returns the unfinished tasks whose ids start with prefix, in order of id.
@@ -112,7 +129,7 @@ func (tx *Tx) liveTasks(prefix string) []*record {
 		}
 		tx.e.mu.Unlock()
 	}
-	for _, r := range tx.tasks {
+	for _, r := range tx.changes.tasks {
 		add(r)
 	}
 	maps.DeleteFunc(found, func(_ ID, r *record) bool { return r.Status.Ended() })
