@@ -25,6 +25,14 @@ func TestFaultsThatWereFoundStayFixed(t *testing.T) {
 	}
 }
 
+// The message is acknowledged by a commit that also aborts and prunes it, and so holds only its deletion.
+func TestAMessageMayBeGoneByTheCommitThatAcknowledgesIt(t *testing.T) {
+	h := History{Platform: "process", Steps: []Step{{Do: "send"}, {Do: "prune"}, {Do: "send"}, {Do: "abort"}}}
+	for h.Seed = range uint64(16) {
+		assert.Empty(t, play(t, h, Sabotage{}).Broken)
+	}
+}
+
 // Cancelling a move takes a new claim and then empties the inbox. No failed read may leave it full.
 func TestTheInboxIsAppliedAfterAnyFailedRead(t *testing.T) {
 	for after := range 10 {

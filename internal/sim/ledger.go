@@ -70,6 +70,7 @@ type ledger struct {
 	intents     map[string]bool
 	calls       map[string]*entry // the reply that made the call, by tag
 	submissions map[string]submission
+	deleted     map[string]bool // submissions that a commit has pruned, perhaps the very one that made them
 }
 
 type message struct {
@@ -118,7 +119,7 @@ func newLedger() *ledger {
 		Report: Report{Broken: map[Promise][]string{}, Counts: map[string]int{}}, began: time.Now(),
 		plans: map[string][][]string{}, effects: map[string]int{}, approved: map[string]bool{}, answers: map[string]bool{},
 		forked: map[string]bool{}, erasing: map[string]bool{}, entries: map[string]*entry{}, intents: map[string]bool{},
-		calls: map[string]*entry{}, submissions: map[string]submission{},
+		calls: map[string]*entry{}, submissions: map[string]submission{}, deleted: map[string]bool{},
 	}
 }
 
@@ -193,6 +194,8 @@ func (l *ledger) requested(tag string) (plan [][]string) {
 	return plan
 }
 
+const submissionKeys = "doc//core.submission/"
+
 // land applies a batch under the mutex, so that nobody can see it before the checker does.
 func (l *ledger) land(b *storage.Batch, commit func() error) error {
 	l.mu.Lock()
@@ -201,8 +204,13 @@ func (l *ledger) land(b *storage.Batch, commit func() error) error {
 		return err
 	}
 	l.commits++
+	for _, key := range b.Deletes {
+		if id, ok := strings.CutPrefix(key, submissionKeys); ok {
+			l.deleted[id] = true
+		}
+	}
 	for _, row := range b.Puts {
-		if id, ok := strings.CutPrefix(row.Key, "doc//core.submission/"); ok {
+		if id, ok := strings.CutPrefix(row.Key, submissionKeys); ok {
 			l.landSubmission(id, row.Value)
 		} else if strings.HasPrefix(row.Key, "log/") {
 			l.landEntry(row)
@@ -283,7 +291,7 @@ func (l *ledger) sent(m *message, sub *core.Submission, began int, direct bool) 
 		return
 	} else if m.submission != "" && m.submission != sub.ID {
 		l.breach(Once, "%s got a second submission", m.tag)
-	} else if _, stored := l.submissions[sub.ID]; !stored && direct {
+	} else if _, stored := l.submissions[sub.ID]; !stored && !l.deleted[sub.ID] && direct {
 		l.breach(StoredFirst, "%s was acknowledged before it was stored", m.tag)
 	}
 	if m.submission == "" {
