@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -84,11 +85,16 @@ func freeAddress(address string) (string, error) {
 	if !at.IP.IsLoopback() {
 		return "", fmt.Errorf("%s is not a loopback address, and a Worker in development is for this machine alone", address)
 	}
-	listener, err := net.ListenTCP("tcp", at)
-	if err != nil {
-		return "", err
+	// The workerd of a run that was just killed may still be letting go of it.
+	const patience, pause = 2 * time.Second, 20 * time.Millisecond
+	for began := time.Now(); ; time.Sleep(pause) {
+		listener, err := net.ListenTCP("tcp", at)
+		if err == nil {
+			return listener.Addr().String(), listener.Close()
+		} else if time.Since(began) > patience {
+			return "", err
+		}
 	}
-	return listener.Addr().String(), listener.Close()
 }
 
 // serveRunner takes the address of the last run if it is free, since a command that was under way

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -46,7 +48,11 @@ func TestOnlyAFreeLoopbackAddressIsTaken(t *testing.T) {
 	}
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	defer func() { _ = taken.Close() }()
-	_, err = freeAddress(taken.Addr().String())
-	assert.ErrorContains(t, err, "in use")
+	synctest.Test(t, func(t *testing.T) {
+		_, err = freeAddress(taken.Addr().String())
+		assert.ErrorContains(t, err, "in use")
+		time.AfterFunc(time.Second, func() { _ = taken.Close() })
+		_, err = freeAddress(taken.Addr().String())
+		assert.NoError(t, err, "one that is let go of soon is waited for")
+	})
 }
