@@ -213,7 +213,7 @@ func (c *checker) hold(_ context.Context, tx *durable.Tx, key string, h *hold) {
 		rec, _ := conversationDoc(h.Name).Get(tx)
 		needed = rec.ID == id
 	} else if left, _ := remainsDocs.At(id).Get(tx); left.Source == from {
-		needed = held(tx, id, hold{Above: h.Above + 1}).Above > h.Above
+		needed = furthestHold(tx, id, hold{Above: h.Above + 1}).Above > h.Above
 	}
 	if !needed || !c.ids[from] {
 		c.add("the fork %s %q, or the conversation %s that it came from, is gone", id, h.Name, from)

@@ -41,9 +41,9 @@ func takeHold(tx *durable.Tx, fork *conversationRecord) {
 	}
 }
 
-// held returns the furthest that any hold on a conversation reaches, in entries and in ancestors.
+// furthestHold returns the furthest that any hold on a conversation reaches, in entries and in ancestors.
 // It stops looking once it has found as much as enough.
-func held(tx *durable.Tx, id string, enough hold) (most hold) {
+func furthestHold(tx *durable.Tx, id string, enough hold) (most hold) {
 	for page := (durable.Page{Limit: 4}); ; page.Limit *= 4 {
 		items := holdDocs.At(id+"/").List(tx, page)
 		for _, item := range items {
@@ -58,9 +58,9 @@ func held(tx *durable.Tx, id string, enough hold) (most hold) {
 // dropPruned removes the entries of tx's conversation up to a position, except those that forks
 // hold. These go when the forks do.
 func dropPruned(tx *durable.Tx, pruned int64) {
-	kept := lastInherited(tx, tx.Scope())
-	internals.DropLog(tx, kept+1, pruned)
-	if kept > 0 {
+	last := lastInherited(tx, tx.Scope())
+	internals.DropLog(tx, last+1, pruned)
+	if last > 0 {
 		prunedDoc.Set(tx, pruned)
 	} else if _, stored := prunedDoc.Get(tx); stored {
 		prunedDoc.Delete(tx)
@@ -69,7 +69,7 @@ func dropPruned(tx *durable.Tx, pruned int64) {
 
 // lastInherited is the position up to which forks need a conversation's entries, or zero.
 func lastInherited(tx *durable.Tx, id string) int64 {
-	return held(tx, id, hold{Last: math.MaxInt64}).Last
+	return furthestHold(tx, id, hold{Last: math.MaxInt64}).Last
 }
 
 // heirs names the living forks, of any depth, that inherit entries of these conversations.
@@ -97,7 +97,7 @@ func heirs(tx *durable.Tx, ids []string) (names []string) {
 // dropUninherited removes the entries of an erased conversation that no living fork has, and then
 // those that its ancestors have erased or pruned and only it kept.
 func dropUninherited(tx *durable.Tx, rec *conversationRecord) {
-	id, left, needed := rec.ID, remains{}, held(tx, rec.ID, hold{Last: math.MaxInt64})
+	id, left, needed := rec.ID, remains{}, furthestHold(tx, rec.ID, hold{Last: math.MaxInt64})
 	if n := len(rec.Ancestors); n > 0 {
 		left.Source = rec.Ancestors[n-1].ID
 	}
@@ -124,7 +124,7 @@ func dropUninherited(tx *durable.Tx, rec *conversationRecord) {
 		if !erased && pruned == 0 {
 			return
 		}
-		if needed = held(tx, id, was); needed.Last >= was.Last && needed.Above >= was.Above {
+		if needed = furthestHold(tx, id, was); needed.Last >= was.Last && needed.Above >= was.Above {
 			return // others need all that this one did
 		} else if !erased {
 			dropPruned(tx.In(id), pruned)

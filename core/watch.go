@@ -60,42 +60,36 @@ func (c *Conversation) Watch(ctx context.Context, opts WatchOptions) iter.Seq2[U
 func (sub *Submission) WatchQueued(ctx context.Context) iter.Seq2[[]Question, error] {
 	return func(yield func([]Question, error) bool) {
 		w := &queueWatch{sub: sub}
-		stored := internals.NewWatcher()
-		defer stored.Stop()
-		var err error
-		for ; err == nil; _, err = stored.Wait(ctx, nil) {
-			if err = stored.View(ctx, sub.space.engine, w.read); err != nil {
-				break
-			} else if !w.queued || !yield(w.questions, nil) {
+		for questions, err := range durable.Follow(ctx, sub.space.engine, w.read) {
+			if err == nil && !w.queued || !yield(questions, err) {
 				return
 			}
 		}
-		yield(nil, err)
 	}
 }
 
 type queueWatch struct {
-	sub       *Submission
-	conv      conversationRecord // as it was last read
-	queued    bool
-	questions []Question
+	sub    *Submission
+	conv   conversationRecord // as it was last read
+	queued bool
 }
 
 // read leaves the conversation's record alone while it can, since each run changes that.
-func (w *queueWatch) read(tx *durable.Tx) error {
+func (w *queueWatch) read(tx *durable.Tx) []Question {
 	rec, ok := submissionDocs.At(w.sub.ID).Get(tx)
 	if !ok {
 		posted, err := w.sub.space.postedSubmission(tx, w.sub.ID)
 		if err != nil {
-			return err
+			tx.Fail(err)
+			return nil
 		}
 		rec.Conversation, rec.Status = posted.Conversation, posted.Status
 	}
-	w.queued, w.questions = rec.Status == Queued, nil
+	w.queued = rec.Status == Queued
 	if w.queued && (w.conv.ID == "" || len(questionsOf(tx, &w.conv)) > 0) {
 		w.conv, _ = conversationDoc(rec.Conversation).Get(tx)
 		if questions := questionsOf(tx, &w.conv); w.sub.space.describe(tx, &w.conv).Status == Waiting {
-			w.questions = questions
+			return questions
 		}
 	}
 	return nil

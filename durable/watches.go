@@ -6,8 +6,8 @@ import (
 	"github.com/perdure/perdure/storage"
 )
 
-// watches indexes the watchers of an engine, under its mutex, so that a commit costs nothing for
-// those that it does not concern. A range is filed under the prefix that all its keys share.
+// watches indexes the watchers of an engine, under its mutex, so that a commit that clears no range
+// costs nothing for those that it does not concern. A range is filed under the prefix that all its keys share.
 type watches struct {
 	all               map[*watcher]struct{}
 	byTopic, byPrefix groups

@@ -27,10 +27,14 @@ func fileRig(b *testing.B) *rig {
 // BenchmarkGo runs each workload on SQLite at its usual size and at ten times that. It reports the
 // larger size and its time, and growth: its processor time over that of the smaller. Ten is linear.
 func BenchmarkGo(b *testing.B) {
-	for _, w := range []workload{
+	reportGrowth(b,
 		abortTree, races, signals, timers, queue, line, pendingQuestions, questionsUnderMaxRuns, parallelCalls, nestedCalls, bystanders,
 		largeMessage, reopen, compaction, replay, manyForks, deepForks, prune, deleteInLargeFile, deleteFamily,
-	} {
+	)
+}
+
+func reportGrowth(b *testing.B, workloads ...workload) {
+	for _, w := range workloads {
 		b.Run(w.name, func(b *testing.B) {
 			var usual, large cost
 			for b.Loop() {

@@ -20,21 +20,10 @@ import (
 // BenchmarkTools is [BenchmarkGo] for the stock tools. Where a name has "beside", the job stays the
 // same and only what lies beside it grows, so the ideal growth is one.
 func BenchmarkTools(b *testing.B) {
-	for _, w := range []workload{
+	reportGrowth(b,
 		saveSkills, loadSkill, saveSchedules, fireSchedules, mcpTurns, mcpCalls, mcpResult, scriptReads, scriptWrites,
 		virtualWrites, virtualGrep, virtualFindBelow, runnerFind, runnerRewrite,
-	} {
-		b.Run(w.name, func(b *testing.B) {
-			var usual, large cost
-			for b.Loop() {
-				usual, large = fileRig(b).measure(w, w.usual), fileRig(b).measure(w, 10*w.usual)
-			}
-			b.ReportMetric(float64(large.wall), "ns/op")
-			b.ReportMetric(float64(10*w.usual), "size")
-			b.ReportMetric(milliseconds(large.processor), "cpu-ms")
-			b.ReportMetric(float64(large.processor)/float64(usual.processor), "growth")
-		})
-	}
+	)
 }
 
 func TestSavingReadsNoneOfWhatWasSavedBefore(t *testing.T) {
